@@ -1,0 +1,97 @@
+//! Your code goes here.
+//!
+//! Every delivery that reaches `handle` is authentic. Answer 2xx only when the work is safely done
+//! or stored: the sender then stops, and the event is not handled again. Any other status leaves it
+//! open for a retry. Senders wait only a few seconds, so put slow work in a queue.
+
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tower_webhook::Delivery;
+
+pub async fn handle(delivery: Delivery) -> Result<StatusCode, StatusCode> {
+    // The type comes from the signed body. A header could have been changed on the way.
+    match delivery.event_type() {
+        // From LinkHarbor.
+        Some("page.published") => {
+            let PagePublished { page_id, version } = data(&delivery)?;
+            tracing::info!(page_id, version, "a page was published");
+        }
+        // From Usher.
+        Some("user.created") => {
+            let UserCreated { user } = data(&delivery)?;
+            tracing::info!(user = user.id, verified = user.email_verified, "a user was created");
+        }
+        Some("webhook.test") => tracing::info!("the test event arrived"),
+        // Senders add types. An error would have them retry, and in the end disable the endpoint.
+        other => tracing::info!(event_type = other, "acknowledged an event of a type that is not handled"),
+    }
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+struct PagePublished {
+    page_id: u64,
+    version: u64,
+}
+
+#[derive(Deserialize)]
+struct UserCreated {
+    user: User,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct User {
+    id: String,
+    email_verified: bool,
+}
+
+/// The event's `data`. One that does not fit is not acknowledged, so it can be resent after a fix.
+fn data<T: DeserializeOwned>(delivery: &Delivery) -> Result<T, StatusCode> {
+    #[derive(Deserialize)]
+    struct Event<T> {
+        data: T,
+    }
+    delivery.json().map(|Event { data }| data).map_err(|error| {
+        tracing::error!(error = error.to_string(), "an event does not have the expected shape");
+        StatusCode::UNPROCESSABLE_ENTITY
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+    use tower_webhook::{Scheme, Signer};
+
+    use super::*;
+
+    async fn answer(scheme: Scheme, event: Value) -> Result<StatusCode, StatusCode> {
+        let secret = scheme.generate_secret().unwrap();
+        handle(Signer::new(scheme, [secret]).unwrap().delivery(event.to_string()).unwrap()).await
+    }
+
+    #[tokio::test]
+    async fn handles_a_published_page() {
+        let event = json!({"id": "1", "event": "page.published", "data": {"page_id": 7, "version": 3}});
+        assert_eq!(answer(Scheme::linkharbor(), event).await, Ok(StatusCode::NO_CONTENT));
+    }
+
+    #[tokio::test]
+    async fn handles_a_new_user() {
+        let event =
+            json!({"type": "user.created", "data": {"user": {"id": "u_1", "emailVerified": true, "image": null}}});
+        assert_eq!(answer(Scheme::standard(), event).await, Ok(StatusCode::NO_CONTENT));
+    }
+
+    #[tokio::test]
+    async fn acknowledges_an_unknown_type() {
+        assert_eq!(answer(Scheme::standard(), json!({"type": "something.new"})).await, Ok(StatusCode::NO_CONTENT));
+    }
+
+    #[tokio::test]
+    async fn does_not_acknowledge_a_known_type_that_it_cannot_read() {
+        let event = json!({"type": "user.created", "data": {}});
+        assert_eq!(answer(Scheme::standard(), event).await, Err(StatusCode::UNPROCESSABLE_ENTITY));
+    }
+}

@@ -1,0 +1,106 @@
+//! Turns environment variables into the layer. Every error names its variable.
+
+use std::env::{self, VarError};
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use anyhow::{Context, Result, bail};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use tower_webhook::store::{MemoryStore, PostgresStore, RedisStore};
+use tower_webhook::{Scheme, Secrets, Signer, Verifier, WebhookLayer, WebhookLayerBuilder};
+
+pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
+    let scheme: Scheme = var("WEBHOOK_SCHEME")?.as_deref().unwrap_or("standard").parse().context("WEBHOOK_SCHEME")?;
+    let mut origin = var("WEBHOOK_PUBLIC_ORIGIN")?;
+    let mut is_trial = false;
+    let secrets = match (var("WEBHOOK_SECRETS")?, var("WEBHOOK_SECRETS_FILE")?) {
+        (Some(list), None) => Secrets::new(&scheme, list.split(',')).context("WEBHOOK_SECRETS")?,
+        (None, Some(path)) => Secrets::from_file(&scheme, path).context("WEBHOOK_SECRETS_FILE")?,
+        (Some(_), Some(_)) => bail!("set WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE, not both"),
+        // One that is set and blank is a deployment gone wrong, and no trial.
+        _ if ["WEBHOOK_SECRETS", "WEBHOOK_SECRETS_FILE"].iter().any(|name| env::var_os(name).is_some()) => {
+            bail!("WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE is set, but empty")
+        }
+        _ if !listen.ip().is_loopback() => {
+            bail!("set WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE: {listen} is not loopback")
+        }
+        _ => {
+            is_trial = true;
+            origin.get_or_insert(format!("http://{listen}"));
+            Secrets::new(&scheme, [scheme.generate_secret()?])?
+        }
+    };
+
+    // A scheme that does not sign the URL ignores the origin. Tried apart, so that an error is this one's.
+    let origin = origin.unwrap_or_default();
+    Verifier::builder(scheme.clone())
+        .secrets(secrets.clone())
+        .public_origin(&origin)
+        .build()
+        .context("WEBHOOK_PUBLIC_ORIGIN")?;
+    let mut builder = WebhookLayer::builder(scheme.clone()).secrets(secrets.clone()).public_origin(&origin);
+    if let Some(id) = var("WEBHOOK_ENDPOINT_ID")? {
+        builder = builder.endpoint_id(id);
+    }
+    let layer = with_store(builder).await?.build().context("WEBHOOK_ENDPOINT_ID")?;
+
+    if is_trial {
+        print_trial(
+            &Signer::new(scheme, secrets)?.with_url(format!("{}/webhooks", origin.trim_end_matches('/'))),
+            listen,
+        )?;
+    }
+    Ok(layer)
+}
+
+async fn with_store(builder: WebhookLayerBuilder) -> Result<WebhookLayerBuilder> {
+    let (url, scope) = (var("WEBHOOK_STORE")?.unwrap_or("memory".into()), var("WEBHOOK_SCOPE")?);
+    let (kind, rest) = url.split_once("://").unwrap_or((&url, ""));
+    let kind = kind.to_ascii_lowercase();
+    if kind != "memory" && scope.is_none() {
+        tracing::warn!("WEBHOOK_SCOPE is not set; endpoints that share a store must each have their own");
+    }
+    let (url, scope) = (format!("{kind}://{rest}"), scope.unwrap_or("default".into()));
+    Ok(match kind.as_str() {
+        "memory" => builder.store(scope, MemoryStore::new()),
+        "redis" | "rediss" => builder.store(scope, RedisStore::connect(&url).await.context("WEBHOOK_STORE")?),
+        "postgres" | "postgresql" => builder.store(scope, PostgresStore::connect(&url).await.context("WEBHOOK_STORE")?),
+        _ => bail!("WEBHOOK_STORE must be memory, or a redis://, rediss:// or postgres:// URL"),
+    })
+}
+
+pub fn serve_metrics() -> Result<()> {
+    let Some(listen) = address("METRICS_LISTEN")? else { return Ok(()) };
+    let exporter =
+        PrometheusBuilder::new().set_buckets(&[0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 3.0, 5.0, 10.0, 15.0, 60.0])?;
+    exporter.with_http_listener(listen).install().with_context(|| format!("METRICS_LISTEN: cannot listen on {listen}"))
+}
+
+pub fn address(name: &str) -> Result<Option<SocketAddr>> {
+    let Some(text) = var(name)? else { return Ok(None) };
+    let address = text.to_socket_addrs().ok().and_then(|mut found| found.next());
+    address.map(Some).with_context(|| format!("{name} must be a host and a port, such as 127.0.0.1:3000"))
+}
+
+/// A variable, trimmed. Blank is unset.
+fn var(name: &str) -> Result<Option<String>> {
+    match env::var(name).as_deref().map(str::trim) {
+        Ok("") | Err(VarError::NotPresent) => Ok(None),
+        Ok(value) if value.starts_with(['"', '\'']) && value.ends_with(['"', '\'']) => {
+            bail!("{name} is still in quotes; remove them")
+        }
+        Ok(value) => Ok(Some(value.to_owned())),
+        Err(VarError::NotUnicode(_)) => bail!("{name} is not UTF-8"),
+    }
+}
+
+/// The test event has no single quote in it, so those are quoting enough.
+fn print_trial(signer: &Signer, listen: SocketAddr) -> Result<()> {
+    let request = signer.sign_test_event()?;
+    println!("No secret is set, so this run has a random one. To send it a signed event, paste this now:\n");
+    println!("curl -i 'http://{listen}/webhooks' \\");
+    for (name, value) in request.headers() {
+        println!("  -H '{name}: {}' \\", value.to_str()?);
+    }
+    println!("  --data-raw '{}'\n", str::from_utf8(request.body())?);
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! Posts requests to the one URL that the user named.
+
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::LOCATION;
+use http::{Request, StatusCode, Uri};
+use tower_webhook::Signer;
+use ureq::Agent;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::Error;
+use crate::options::Options;
+
+const ANSWER_BYTES: u64 = 400;
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The endpoint, such as http://localhost:3000/webhooks
+    #[arg(value_parser = parse_url)]
+    url: Uri,
+    /// How long to wait for each answer
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+    timeout: u16,
+}
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub time: Duration,
+    /// The start of the body.
+    pub body: String,
+    pub location: Option<String>,
+}
+
+impl Target {
+    pub fn origin(&self) -> String {
+        let authority = self.url.authority().map_or("", |authority| authority.as_str());
+        format!("{}://{}", self.url.scheme_str().unwrap_or_default(), authority.rsplit('@').next().unwrap_or_default())
+    }
+
+    /// A signer for this endpoint's public URL.
+    pub fn signer(&self, options: &Options, secrets: &[String]) -> Result<Signer, Error> {
+        let origin = options.public_origin.clone().unwrap_or_else(|| self.origin());
+        // Shows a bad origin or endpoint id here, and not as a puzzling 401.
+        options.verifier(&options.scheme, &origin).secrets(secrets).build()?;
+        let url = format!(
+            "{}{}",
+            origin.trim().trim_end_matches('/'),
+            self.url.path_and_query().map_or("/", |path| path.as_str())
+        );
+        let signer = Signer::new(options.scheme.clone(), secrets)?.with_url(url);
+        Ok(options.endpoint_id.as_ref().map_or_else(|| signer.clone(), |id| signer.with_endpoint_id(id)))
+    }
+
+    /// Where `request` goes: to this host, with the path and query that were signed.
+    pub fn url_for(&self, request: &Request<Bytes>) -> Result<Uri, Error> {
+        let mut parts = self.url.clone().into_parts();
+        parts.path_and_query = request.uri().path_and_query().cloned();
+        Ok(Uri::from_parts(parts)?)
+    }
+
+    /// Posts on a new connection, and follows no redirect, as senders do not.
+    pub fn post(&self, request: &Request<Bytes>) -> Result<Answer, Error> {
+        let agent: Agent = Agent::config_builder()
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_global(Some(Duration::from_secs(self.timeout.into())))
+            .user_agent(concat!("tower-webhook/", env!("CARGO_PKG_VERSION")))
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .build()
+            .into();
+        let mut outgoing = request.clone().map(|_| &request.body()[..]);
+        *outgoing.uri_mut() = self.url_for(request)?;
+
+        let start = Instant::now();
+        let response = agent.run(outgoing).map_err(|error| format!("no answer from {}: {error}", self.origin()))?;
+        let time = start.elapsed();
+        let (head, body) = response.into_parts();
+        let mut start_of_body = Vec::new();
+        // The status is the verdict, so a body that breaks off is shown as far as it came.
+        let _ = body.into_reader().take(ANSWER_BYTES).read_to_end(&mut start_of_body);
+        Ok(Answer {
+            status: head.status,
+            time,
+            body: String::from_utf8_lossy(&start_of_body).trim().to_owned(),
+            location: head.headers.get(LOCATION).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()),
+        })
+    }
+}
+
+fn parse_url(text: &str) -> Result<Uri, &'static str> {
+    let url = text.trim().parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    url.ok_or("a URL must start with http:// or https://, and hold no space")
+}

@@ -1,0 +1,83 @@
+//! What every subcommand takes.
+
+use std::env::{self, VarError};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use tower_webhook::{Scheme, Secrets, Verifier, VerifierBuilder};
+
+use crate::Error;
+
+const MAX_SECRETS_BYTES: u64 = 64 << 10;
+/// Over twice what any sender sends.
+pub const MAX_BODY_BYTES: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Options {
+    /// The sender: standard, linkharbor, stripe, github, ...
+    #[arg(long, global = true, env = "WEBHOOK_SCHEME", default_value = "standard")]
+    pub scheme: Scheme,
+    /// A file of secrets, one a line, newest first, in place of WEBHOOK_SECRETS
+    #[arg(long, global = true, value_name = "FILE")]
+    secrets_file: Option<PathBuf>,
+    /// The origin that the sender calls, for schemes that sign the URL [default: the request's own]
+    #[arg(long, global = true, env = "WEBHOOK_PUBLIC_ORIGIN", value_name = "ORIGIN")]
+    pub public_origin: Option<String>,
+    /// The endpoint's id, for Standard Webhooks v2a
+    #[arg(long, global = true, env = "WEBHOOK_ENDPOINT_ID", value_name = "ID")]
+    pub endpoint_id: Option<String>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Options {
+    /// The secrets' texts, which the scheme has accepted. A file is read once, so it may be a pipe.
+    pub fn secrets(&self) -> Result<Vec<String>, Error> {
+        let (source, texts): (String, Vec<String>) = match (&self.secrets_file, env::var("WEBHOOK_SECRETS")) {
+            (Some(path), _) => {
+                let text = String::from_utf8(read(path, MAX_SECRETS_BYTES)?)
+                    .map_err(|_| format!("{}: the file is not UTF-8; save it as UTF-8", path.display()))?;
+                let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim);
+                (
+                    path.display().to_string(),
+                    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(String::from).collect(),
+                )
+            }
+            (None, Ok(list)) => {
+                ("WEBHOOK_SECRETS".into(), list.split(',').map(|text| text.trim().to_owned()).collect())
+            }
+            (None, Err(VarError::NotUnicode(_))) => return Err("WEBHOOK_SECRETS is not UTF-8".into()),
+            (None, Err(VarError::NotPresent)) => {
+                return Err("no secret: set WEBHOOK_SECRETS, or give --secrets-file".into());
+            }
+        };
+        Secrets::new(&self.scheme, &texts).map_err(|error| format!("{source}: {error}"))?;
+        Ok(texts)
+    }
+
+    /// A verifier that lacks only its secrets. `origin` stands in for `--public-origin`.
+    pub fn verifier(&self, scheme: &Scheme, origin: &str) -> VerifierBuilder {
+        let builder = Verifier::builder(scheme.clone()).public_origin(self.public_origin.as_deref().unwrap_or(origin));
+        match &self.endpoint_id {
+            Some(id) => builder.endpoint_id(id),
+            None => builder,
+        }
+    }
+}
+
+/// A file, or standard input for `-`.
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let read = || -> io::Result<Vec<u8>> {
+        let source: Box<dyn Read> =
+            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+            return Err(io::Error::other(format!("it has over {limit} bytes")));
+        }
+        Ok(bytes)
+    };
+    read().map_err(|error| format!("cannot read {}: {error}", path.display()).into())
+}

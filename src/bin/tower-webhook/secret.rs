@@ -1,0 +1,37 @@
+//! `secret`: makes a secret or a key pair.
+
+use anstream::println;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::json;
+use tower_webhook::Signer;
+
+use crate::Error;
+use crate::options::Options;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Make an Ed25519 key pair, as discord always does
+    #[arg(long)]
+    key_pair: bool,
+}
+
+pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
+    let scheme = &options.scheme;
+    let secret = if args.key_pair {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(|error| format!("no randomness for a key: {error}"))?;
+        format!("whsk_{}", BASE64_STANDARD.encode(seed))
+    } else {
+        scheme.generate_secret()?
+    };
+    let signer = Signer::new(scheme.clone(), [&secret])
+        .map_err(|_| format!("{} has no key pairs; leave out --key-pair", scheme.name()))?;
+
+    match (signer.public_key(), options.json) {
+        (None, false) => println!("{secret}"),
+        (None, true) => println!("{}", json!({ "secret": secret })),
+        (Some(public), false) => println!("private key, to sign with:  {secret}\npublic key, for receivers:  {public}"),
+        (Some(public), true) => println!("{}", json!({ "private_key": secret, "public_key": public })),
+    }
+    Ok(true)
+}

@@ -1,0 +1,106 @@
+//! Reads a raw body into bounded memory.
+
+use std::error::Error;
+use std::pin::pin;
+use std::time::Duration;
+use std::{iter, mem};
+
+use axum_core::body::Body;
+use bytes::Bytes;
+use http::HeaderMap;
+use http::header::EXPECT;
+use http_body::Body as _;
+use http_body_util::{BodyExt, LengthLimitError};
+use tokio::task::coop::consume_budget;
+
+use super::deadline::within;
+use super::load::Share;
+use crate::{Rejection, RejectionKind as Kind};
+
+const DISCARD_TIME: Duration = Duration::from_secs(1);
+
+/// A request's body, and whether anyone has asked for a byte of it.
+pub(super) struct Upload {
+    body: Body,
+    is_started: bool,
+}
+
+impl Upload {
+    pub(super) fn new(body: Body) -> Self {
+        Self { body, is_started: false }
+    }
+
+    pub(super) async fn read(&mut self, share: &mut Share) -> Result<Bytes, Rejection> {
+        let timeout = share.endpoint.settings().body_timeout;
+        let late = || Err(Kind::BodyTimeout.because(format!("the body did not arrive in {timeout:?}")));
+        within(timeout, pin!(self.buffer(share))).await.unwrap_or_else(late)
+    }
+
+    /// Keeps a lone frame as it is, and otherwise copies each frame and drops it. `collect()` would
+    /// keep them all, and each pins one of hyper's read buffers, however few bytes it has.
+    async fn buffer(&mut self, share: &mut Share) -> Result<Bytes, Rejection> {
+        let limit = share.endpoint.settings().body_limit;
+        let too_large = || Kind::BodyTooLarge.because(format!("the body has over {limit} bytes"));
+        let declared = self.body.size_hint();
+        if declared.lower() > limit as u64 {
+            return Err(too_large());
+        }
+        // The declared length only ever caps growth: to allocate by it would let one header take the budget.
+        let ceiling = declared.upper().and_then(|len| usize::try_from(len).ok()).map_or(limit, |len| len.min(limit));
+
+        self.is_started = true;
+        let (mut lone, mut buffer) = (Bytes::new(), Vec::new());
+        while let Some(frame) = self.body.frame().await {
+            let data = frame.map_err(|error| unreadable(&error))?.into_data().unwrap_or_default();
+            let held = lone.len() + buffer.len();
+            let len = held.checked_add(data.len()).filter(|len| *len <= limit).ok_or_else(too_large)?;
+            if held == 0 && len > 0 {
+                share.grow_to(len)?;
+                lone = data;
+                continue;
+            }
+            if len > held {
+                if len > buffer.capacity() {
+                    let capacity = len.checked_next_power_of_two().unwrap_or(len).min(ceiling).max(len);
+                    share.grow_to(capacity)?;
+                    buffer.reserve_exact(capacity - buffer.len());
+                }
+                buffer.extend_from_slice(&mem::take(&mut lone));
+                buffer.extend_from_slice(&data);
+            }
+            drop(data);
+            // Frames that are always ready would otherwise keep the deadline from being looked at.
+            consume_budget().await;
+        }
+        self.body = Body::empty();
+        Ok(if buffer.is_empty() { lone } else { buffer.into() })
+    }
+
+    /// Reads away the rest of a refused body, up to twice the limit or for a second. A client that
+    /// writes its whole request before it reads would otherwise see a reset, and not our answer.
+    pub(super) fn discard(self, headers: &HeaderMap, limit: usize) {
+        let Self { mut body, is_started } = self;
+        // A client that waits for `100 Continue` has sent nothing, and reading would invite it to.
+        if body.is_end_stream() || (!is_started && headers.contains_key(EXPECT)) {
+            return;
+        }
+        let read_away = async move {
+            let mut left = limit.saturating_mul(2);
+            while let Some(Ok(frame)) = body.frame().await
+                && let Some(rest) = left.checked_sub(frame.data_ref().map_or(0, Bytes::len))
+            {
+                left = rest;
+                consume_budget().await;
+            }
+        };
+        tokio::spawn(async { within(DISCARD_TIME, pin!(read_away)).await });
+    }
+}
+
+fn unreadable(error: &(dyn Error + 'static)) -> Rejection {
+    if iter::successors(Some(error), |&error| error.source()).any(|error| error.is::<LengthLimitError>()) {
+        Kind::BodyTooLarge.because("the body is over the limit of an outer layer")
+    } else {
+        Kind::BodyBroken.because("the body ended early or could not be decoded")
+    }
+}

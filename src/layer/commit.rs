@@ -1,0 +1,66 @@
+//! Lets a handler commit its own writes together with the done record.
+
+use sqlx::{Postgres, Transaction};
+
+use crate::Delivery;
+use crate::receipt::CommitState;
+use crate::store::postgres::commit_once;
+use crate::store::{Commit, Key, StoreError};
+
+impl Delivery {
+    /// Commits `transaction` together with the record that this event is done.
+    ///
+    /// Its writes then commit **at most once** within the retention, even across `kill -9` and lost
+    /// leases: of two attempts, the second is rolled back and told [`Commit::Duplicate`]. The
+    /// transaction must be on the database of the layer's [`PostgresStore`].
+    ///
+    /// Call it last, and await it before you answer. Once it has committed the event is done,
+    /// whatever the handler goes on to say. A delivery with no dedup key commits every time.
+    ///
+    /// ```no_run
+    /// use tower_webhook::Delivery;
+    ///
+    /// async fn credit(pool: &sqlx::PgPool, delivery: &Delivery) -> Result<(), axum::BoxError> {
+    ///     let mut transaction = pool.begin().await?;
+    ///     sqlx::query("UPDATE accounts SET balance = balance + 10").execute(&mut *transaction).await?;
+    ///     delivery.commit(transaction).await?;
+    ///     Ok(())
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the commit failed or may have. The layer then answers 503, whatever the handler says,
+    /// unless a later call succeeds. Also if this delivery did not come through the layer, has been
+    /// committed already, or has had its answer; the transaction is then rolled back.
+    ///
+    /// Under SERIALIZABLE, the second of two attempts may get this error in place of `Duplicate`.
+    ///
+    /// [`PostgresStore`]: crate::store::PostgresStore
+    pub async fn commit(&self, transaction: Transaction<'static, Postgres>) -> Result<Commit, StoreError> {
+        let receipt =
+            self.receipt().ok_or_else(|| StoreError::new("this delivery did not come through a WebhookLayer"))?;
+        let may_start = |state: CommitState| matches!(state, CommitState::Untried | CommitState::Failed);
+        match receipt.advance(may_start, CommitState::Started) {
+            CommitState::Untried | CommitState::Failed => {}
+            CommitState::Closed => {
+                // The caller is most likely a detached task, whose error nobody sees.
+                tracing::error!("a webhook's transaction is rolled back, since its handler answered before the commit");
+                return Err(StoreError::new("the handler has answered already; commit before answering"));
+            }
+            _ => return Err(StoreError::new("commit has been called for this delivery already")),
+        }
+
+        let result = commit_once(transaction, receipt.key.map(Key), receipt.retention).await;
+        let state = match &result {
+            Ok(Commit::Committed) => CommitState::Committed,
+            Ok(Commit::Duplicate) => CommitState::Duplicate,
+            Err(error) => {
+                tracing::error!(%error, "cannot commit a webhook's transaction");
+                CommitState::Failed
+            }
+        };
+        receipt.advance(|state| state == CommitState::Started, state);
+        result.map_err(StoreError::new)
+    }
+}

@@ -1,0 +1,28 @@
+//! Timers that cost nothing when the work is ready at once, as it usually is.
+//!
+//! The caller pins the work. An `async fn` that took it by value would keep room for it twice.
+
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use futures_util::future::{Either, select};
+use tokio::task::coop::unconstrained;
+
+/// The output of `work`, unless it has to wait for over `limit`.
+pub(super) fn within<T>(limit: Duration, work: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = Option<T>> {
+    unless(work, move || tokio::time::sleep(limit))
+}
+
+/// The output of `work`, unless `alarm` ends first. The alarm is made only if `work` has to wait,
+/// and on the heap, so that it adds nothing to the size of the caller's future.
+pub(super) async fn unless<T, A: Future>(
+    work: Pin<&mut impl Future<Output = T>>,
+    alarm: impl FnOnce() -> A,
+) -> Option<T> {
+    // Work that spends the task's whole budget at each poll would otherwise keep the alarm from running.
+    let alarm = pin!(async { Box::pin(unconstrained(alarm())).await });
+    match select(work, alarm).await {
+        Either::Left((output, _)) => Some(output),
+        Either::Right(_) => None,
+    }
+}

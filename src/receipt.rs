@@ -1,0 +1,45 @@
+//! What the layer and a handler that commits its own done record tell each other.
+
+#![cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "only `Delivery::commit` writes it"))]
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+pub(crate) struct Receipt {
+    /// The stored key, if the delivery has a dedup key.
+    pub(crate) key: Option<[u8; 16]>,
+    pub(crate) retention: Duration,
+    state: Mutex<CommitState>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum CommitState {
+    Untried,
+    /// Under way, or dropped half way: nobody knows whether it took effect.
+    Started,
+    Failed,
+    Committed,
+    Duplicate,
+    /// The handler has answered.
+    Closed,
+}
+
+impl Receipt {
+    pub(crate) fn new(key: Option<[u8; 16]>, retention: Duration) -> Self {
+        Self { key, retention, state: Mutex::new(CommitState::Untried) }
+    }
+
+    /// Moves to `next` if the present state is `allowed`, and gives the state that it found.
+    pub(crate) fn advance(&self, allowed: impl FnOnce(CommitState) -> bool, next: CommitState) -> CommitState {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = *state;
+        if allowed(found) {
+            *state = next;
+        }
+        found
+    }
+
+    pub(crate) fn close(&self) -> CommitState {
+        self.advance(|_| true, CommitState::Closed)
+    }
+}

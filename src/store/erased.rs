@@ -1,0 +1,40 @@
+//! `Store` as a trait object, which keeps the store's type out of the layer's.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::{Claim, Key, Store, StoreError, Token};
+
+type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+
+pub(crate) trait AnyStore: Send + Sync {
+    fn claim(&self, key: Key, token: Token, lease: Duration) -> Reply<'_, Claim>;
+    fn renew(&self, key: Key, token: Token, lease: Duration) -> Reply<'_, bool>;
+    fn complete(&self, key: Key, retention: Duration) -> Reply<'_, ()>;
+    fn release(&self, key: Key, token: Token) -> Reply<'_, ()>;
+    fn forget(&self, key: Key) -> Reply<'_, ()>;
+}
+
+/// Each call starts inside its future, where the layer catches a panic.
+impl<S: Store> AnyStore for S {
+    fn claim(&self, key: Key, token: Token, lease: Duration) -> Reply<'_, Claim> {
+        Box::pin(async move { Store::claim(self, key, token, lease).await })
+    }
+
+    fn renew(&self, key: Key, token: Token, lease: Duration) -> Reply<'_, bool> {
+        Box::pin(async move { Store::renew(self, key, token, lease).await })
+    }
+
+    fn complete(&self, key: Key, retention: Duration) -> Reply<'_, ()> {
+        Box::pin(async move { Store::complete(self, key, retention).await })
+    }
+
+    fn release(&self, key: Key, token: Token) -> Reply<'_, ()> {
+        Box::pin(async move { Store::release(self, key, token).await })
+    }
+
+    fn forget(&self, key: Key) -> Reply<'_, ()> {
+        Box::pin(async move { Store::forget(self, key).await })
+    }
+}
