@@ -1,0 +1,26 @@
+//! The library through its public API. Tests of binaries and of real stores are in `tests/system`.
+
+mod body;
+mod challenge;
+mod claims;
+mod connections;
+mod custom_schemes;
+mod dedup;
+mod dedup_keys;
+mod memory_store;
+mod model;
+mod mounting;
+mod options;
+mod outcomes;
+mod presets;
+#[cfg(feature = "ed25519")]
+mod public_keys;
+mod secrets;
+mod secrets_file;
+mod signatures;
+mod signer;
+mod support;
+mod tenants;
+mod timestamps;
+mod urls;
+mod vectors;

@@ -1,0 +1,14 @@
+//! Throwaway processes and servers on loopback, for tests and benchmarks. Each ends when it is
+//! dropped, and a server that is not installed is a panic.
+
+#![cfg(unix)]
+
+mod certificate;
+mod postgres;
+mod process;
+mod redis;
+
+pub use self::certificate::Certificate;
+pub use self::postgres::Postgres;
+pub use self::process::{Process, Signal, free_port, output, until};
+pub use self::redis::Redis;

@@ -1,0 +1,106 @@
+use std::fs;
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Certificate, Process, Signal, free_port, output};
+
+/// A Postgres server that trusts every local user.
+pub struct Postgres {
+    pub port: u16,
+    process: Process,
+    command: Command,
+    directory: TempDir,
+}
+
+impl Postgres {
+    /// `settings` are such as `fsync=off`.
+    pub fn start(settings: &[&str]) -> Self {
+        let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
+        chown(&directory, user(), None).unwrap();
+        output(tool("initdb", directory.path()).args(["-D", "data", "-U", "postgres", "-A", "trust", "--no-sync"]));
+        let mut command = tool("postgres", directory.path());
+        command.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string(), "-c", "lc_messages=C"]);
+        command.args(settings.iter().flat_map(|setting| ["-c", setting]));
+        Self { port, process: launch(&mut command), command, directory }
+    }
+
+    /// Restarts it so that it takes TLS connections alone.
+    pub fn require_tls(&mut self, certificate: &Certificate) {
+        let data = self.directory.path().join("data");
+        for (file, name) in [(&certificate.certificate, "server.crt"), (&certificate.key, "server.key")] {
+            fs::copy(file, data.join(name)).unwrap();
+            chown(data.join(name), user(), None).unwrap();
+        }
+        fs::write(data.join("pg_hba.conf"), "hostssl all all 127.0.0.1/32 trust\n").unwrap();
+        self.command.args(["-c", "ssl=on"]);
+        self.kill();
+        self.start_again();
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://postgres@127.0.0.1:{}/postgres", self.port)
+    }
+
+    /// Runs SQL in `psql`, and gives the rows with `|` between columns.
+    pub fn sql(&self, sql: &str) -> String {
+        output(Command::new(program("psql")).args([&self.url(), "-XAtq", "-c", sql]))
+    }
+
+    /// Signals the server and each of its backends.
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.signal(signal);
+        output(Command::new("pkill").args([&format!("-{}", signal.as_raw()), "-P", &self.process.id().to_string()]));
+    }
+
+    /// Ends it with no checkpoint, as a crash would.
+    pub fn kill(&mut self) {
+        self.process.signal(Signal::CONT);
+        self.process.signal(Signal::QUIT);
+        self.process.wait();
+    }
+
+    pub fn start_again(&mut self) {
+        self.process = launch(&mut self.command);
+    }
+}
+
+/// SIGKILL would leave its backends and its shared memory behind.
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn launch(command: &mut Command) -> Process {
+    let mut process = Process::spawn(command);
+    process.wait_for("ready to accept connections");
+    process
+}
+
+/// Whom to run as, since Postgres refuses root.
+fn user() -> Option<u32> {
+    rustix::process::geteuid().is_root().then(|| output(Command::new("id").args(["-u", "nobody"])).parse().unwrap())
+}
+
+fn tool(name: &str, directory: &Path) -> Command {
+    let mut command = Command::new(program(name));
+    command.current_dir(directory);
+    if let Some(user) = user() {
+        command.uid(user);
+    }
+    command
+}
+
+/// Debian keeps the server's programs off the path.
+fn program(name: &str) -> PathBuf {
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    versions
+        .map(|version| version.path().join("bin").join(name))
+        .filter(|path| path.exists())
+        .max()
+        .unwrap_or(name.into())
+}

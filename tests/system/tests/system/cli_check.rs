@@ -1,0 +1,87 @@
+//! `tower-webhook check`.
+
+use axum::Router;
+use axum::body::to_bytes;
+use axum::extract::Request;
+use axum::routing::post;
+use http::StatusCode;
+use tower_webhook::{Scheme, Verifier};
+
+use crate::support::{Receiver, Run, SECRET, assert_has, cli, cli_command, serve};
+
+fn with_result(run: &Run, result: &str) -> Vec<String> {
+    let checks = run.json()["checks"].as_array().unwrap().clone();
+    checks
+        .iter()
+        .filter(|check| check["result"] == result)
+        .map(|check| check["name"].as_str().unwrap().into())
+        .collect()
+}
+
+#[test]
+fn the_template_passes_with_the_table_that_the_readme_shows() {
+    let template = Receiver::template(&[]);
+    let run = cli(&format!("check {}", template.url));
+    assert_eq!(run.code, 0);
+    assert_has(&run.out, "12 held, 0 failed.\nNot visible from outside: whether a duplicate ran the handler again");
+    assert_has(include_str!("../../../../README.md"), &run.out);
+}
+
+#[test]
+fn the_template_passes_under_every_scheme() {
+    for scheme in Scheme::presets() {
+        let name = scheme.name();
+        let secret = scheme.generate_secret().unwrap();
+        let key = crate::support::signer(name, &secret).public_key().unwrap_or(secret.clone());
+        let origin = ("WEBHOOK_PUBLIC_ORIGIN", "https://example.com");
+        let template = Receiver::template(&[("WEBHOOK_SCHEME", name), ("WEBHOOK_SECRETS", &key), origin]);
+        let run = |command| {
+            let arguments = format!("{command} {}?x=1 --scheme {name} --json", template.url);
+            Run::of(cli_command(&arguments, &secret).envs([origin]), b"")
+        };
+        assert_eq!(run("send").json()["status"], 204, "{name}");
+
+        let skipped = match name {
+            "standard" | "stripe" | "paddle" | "polar" => &[][..],
+            "github" | "shopify" | "razorpay" | "square" | "twilio" => &["stale", "future", "two signatures"],
+            _ => &["two signatures"],
+        };
+        let check = run("check");
+        assert_eq!(with_result(&check, "not_applicable"), skipped, "{name}");
+        assert_eq!((check.code, with_result(&check, "held").len()), (0, 12 - skipped.len()), "{name}: {check:?}");
+    }
+}
+
+#[test]
+fn an_endpoint_that_accepts_everything_fails_and_is_told_how_to_mend() {
+    let url = serve(Router::new().route("/", post(async || ())));
+    let run = cli(&format!("check {url} --json"));
+    assert_eq!(with_result(&run, "failed"), ["stale", "future", "tampered", "unsigned", "truncated signature"]);
+    let run = cli(&format!("check {url}"));
+    assert_eq!(run.code, 1);
+    assert_has(
+        run.out,
+        "FAIL    future               4xx         200\n        mend: check the window in both directions\n",
+    );
+}
+
+#[test]
+fn an_endpoint_that_refuses_everything_gets_no_credit_for_it() {
+    let run =
+        cli(&format!("check {} --json", serve(Router::new().route("/", post(async || StatusCode::UNAUTHORIZED)))));
+    assert_eq!((run.code, with_result(&run, "held").len(), with_result(&run, "unclear").len()), (1, 0, 5));
+}
+
+#[test]
+fn an_endpoint_that_verifies_trimmed_text_fails_that_case_alone() {
+    let url = serve(Router::new().route(
+        "/",
+        post(async |request: Request| {
+            let (head, body) = request.into_parts();
+            let body = to_bytes(body, 10_000).await.unwrap();
+            let request = http::Request::from_parts(head, body.slice_ref(body.trim_ascii()));
+            Verifier::new(Scheme::standard(), [SECRET]).unwrap().verify(&request).map(drop)
+        }),
+    ));
+    assert_eq!(with_result(&cli(&format!("check {url} --json")), "failed"), ["odd spacing"]);
+}

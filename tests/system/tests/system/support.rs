@@ -1,0 +1,149 @@
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Request;
+use serde_json::Value;
+use system_tests::{Process, output};
+use tower_webhook::{Scheme, Signer};
+
+pub const SECRET: &str = "whsec_dGhlIGtleSBvZiB0aGUgdGVzdHM=";
+
+/// A binary or an example of the workspace, with none of its settings inherited.
+pub fn program(name: &str) -> Command {
+    static BUILT: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--workspace", "--bins", "--examples", "--message-format=json"]);
+        // Cargo sets these for a test, and build scripts that watch them would run again.
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
+        {
+            cargo.env_remove(name);
+        }
+        let artifact = |line: &str| {
+            let message: Value = serde_json::from_str(line).ok()?;
+            Some((message["target"]["name"].as_str()?.to_owned(), message["executable"].as_str()?.into()))
+        };
+        output(&mut cargo).lines().filter_map(artifact).collect()
+    });
+    let mut command = Command::new(&BUILT[name]);
+    command.env_clear();
+    command
+}
+
+/// A receiver that is listening.
+pub struct Receiver {
+    pub process: Process,
+    pub url: String,
+}
+
+impl Receiver {
+    pub fn start(name: &str, settings: &[(&str, &str)]) -> Self {
+        let defaults = [("LISTEN", "127.0.0.1:0"), ("WEBHOOK_SECRETS", SECRET), ("NO_COLOR", "1")];
+        Self::of(program(name).envs(defaults).envs(settings.iter().copied()))
+    }
+
+    pub fn template(settings: &[(&str, &str)]) -> Self {
+        Self::start("axum-receiver", settings)
+    }
+
+    pub fn of(command: &mut Command) -> Self {
+        let mut process = Process::spawn(command);
+        Self { url: process.wait_for("listening on "), process }
+    }
+
+    pub fn address(&self) -> &str {
+        self.url.split('/').nth(2).unwrap()
+    }
+
+    /// Sends a Standard Webhooks event.
+    pub fn send(&self, id: &str, body: &str) -> u16 {
+        post(&self.url, &event(id, body))
+    }
+}
+
+pub fn signer(scheme: &str, secret: &str) -> Signer {
+    Signer::new(scheme.parse::<Scheme>().unwrap(), [secret]).unwrap()
+}
+
+pub fn event(id: &str, body: &str) -> Request<Bytes> {
+    signer("standard", SECRET).with_id(id).sign(body.to_owned()).unwrap()
+}
+
+fn agent() -> ureq::Agent {
+    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+    config.timeout_global(Some(Duration::from_secs(20))).build().into()
+}
+
+/// The status, or 0 for no answer.
+pub fn post(url: &str, request: &Request<Bytes>) -> u16 {
+    let mut outgoing = request.clone().map(|_| &request.body()[..]);
+    *outgoing.uri_mut() = url.parse().unwrap();
+    agent().run(outgoing).map_or(0, |response| response.status().as_u16())
+}
+
+pub fn get(url: &str) -> (u16, String) {
+    let mut response = agent().get(url).call().unwrap();
+    (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+}
+
+/// A request as it is on the wire.
+pub fn capture(request: &Request<Bytes>) -> Vec<u8> {
+    let mut head = format!("POST {} HTTP/1.1\r\nHost: example.com\r\n", request.uri().path_and_query().unwrap());
+    for (name, value) in request.headers() {
+        head += &format!("{name}: {}\r\n", value.to_str().unwrap());
+    }
+    [format!("{head}Content-Length: {}\r\n\r\n", request.body().len()).as_bytes(), request.body()].concat()
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command, input: &[u8]) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // A program that fails early does not read it.
+        let _ = child.stdin.take().unwrap().write_all(input);
+        let output = child.wait_with_output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code().unwrap(), out, err }
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(self.out.lines().last().unwrap_or_default()).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+}
+
+/// The command line, with arguments that are parted by spaces.
+pub fn cli_command(arguments: &str, secrets: &str) -> Command {
+    let mut command = program("tower-webhook");
+    command.args(arguments.split_whitespace()).env("WEBHOOK_SECRETS", secrets);
+    command
+}
+
+pub fn cli(arguments: &str) -> Run {
+    Run::of(&mut cli_command(arguments, SECRET), b"")
+}
+
+/// Serves `app` on a thread, and gives its origin.
+pub fn serve(app: axum::Router) -> String {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || runtime.block_on(async { axum::serve(listener, app).await }));
+    origin
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
