@@ -23,6 +23,16 @@ fn it_signs_as_the_sender_does_during_a_rotation() {
 }
 
 #[test]
+fn it_signs_with_one_reading_of_a_polar_secret_decoded_if_prefixed_and_else_as_text() {
+    let bare = SECRET.strip_prefix("whsec_").unwrap();
+    for (secret, key) in [(SECRET, KEY), (bare, bare.as_bytes())] {
+        let request = Signer::new(Scheme::polar(), [secret]).unwrap().with_id("a").with_timestamp(at(NOW)).sign("");
+        let due = standard_with(&[key], "a", NOW, "");
+        assert_eq!(header(&request.unwrap(), "webhook-signature"), header(&due, "webhook-signature"));
+    }
+}
+
+#[test]
 fn it_leaves_out_a_secret_whose_time_is_up() {
     let secrets = Secrets::new(&Scheme::standard(), [secret_of(b"old")]).unwrap();
     secrets.rotate(SECRET, at(NOW - 1)).unwrap();
