@@ -7,15 +7,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::Poll;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use tokio::time::{Instant, sleep};
 use tower_webhook::{Body, Scheme, Signer};
 
 use crate::support::sender::{KEY, standard_with};
 use crate::support::*;
 
-fn stalled_after(first: Vec<Bytes>) -> Body {
-    Body::from_stream(stream::iter(first).map(Ok::<_, Infallible>).chain(stream::pending()))
+fn in_hundreds(body: Bytes) -> Body {
+    frames((0..body.len()).step_by(100).map(move |start| body.slice(start..start + 100)))
 }
 
 #[tokio::test]
@@ -120,8 +120,7 @@ async fn a_client_that_asks_first_has_its_refused_body_read_away_only_once_it_wa
 #[tokio::test]
 async fn a_buffer_is_no_larger_than_the_limit() {
     let rig = Rig::new(standard_layer().body_limit(1100));
-    let pieces = |body: Bytes| frames((0..11).map(move |piece| body.slice(piece * 100..piece * 100 + 100)));
-    assert_eq!(rig.send(standard("a", vec![0; 1100]).map(pieces)).await, "204");
+    assert_eq!(rig.send(standard("a", vec![0; 1100]).map(in_hundreds)).await, "204");
     let body = rig.last_delivery().body().clone();
     drop(rig);
     assert_eq!(body.try_into_mut().expect("nothing else holds it").capacity(), 1100);
@@ -138,7 +137,6 @@ async fn bodies_are_charged_beyond_their_allowance_until_their_work_ends() {
     assert_eq!(rig.send(standard("d", vec![0; 100])).await, "204");
     sleep(secs(5)).await;
     for id in ["e", "f", "g"] {
-        let pieces = |body: Bytes| frames((0..11).map(move |piece| body.slice(piece * 100..piece * 100 + 100)));
-        assert_eq!(rig.send(standard(id, vec![0; 1100]).map(pieces)).await, "204");
+        assert_eq!(rig.send(standard(id, vec![0; 1100]).map(in_hundreds)).await, "204");
     }
 }

@@ -154,8 +154,7 @@ async fn no_request_keeps_a_permit_of_the_inner_service() {
     for (name, inner) in [("limit", limited), ("buffer", buffered)] {
         let mut service = rig.layer.layer(inner);
         ServiceExt::<Request>::ready(&mut service).await.unwrap();
-        let stalled = Body::from_stream(futures_util::stream::pending::<std::io::Result<Bytes>>());
-        let unverified = tokio::spawn(service.clone().oneshot(standard("x", "").map(|_| stalled)));
+        let unverified = tokio::spawn(service.clone().oneshot(standard("x", "").map(|_| stalled_after(vec![]))));
         sleep(secs(1)).await;
         for round in 0..3 {
             let valid = standard(&format!("{name}{round}"), "{}");

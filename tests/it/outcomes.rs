@@ -52,8 +52,7 @@ async fn every_request_has_one_outcome() {
     }
     rig.send(forged()).await;
     rig.send(with_header(forged(), "webhook-challenge", &["hello"])).await;
-    let stalled = Body::from_stream(futures_util::stream::pending::<std::io::Result<Vec<u8>>>());
-    let sender = rig.spawn(forged().map(|_| stalled));
+    let sender = rig.spawn(forged().map(|_| stalled_after(vec![])));
     sleep(secs(1)).await;
     sender.abort();
     sleep(secs(1)).await;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, Request, Response};
 use http_body_util::BodyExt;
 use tokio::task::JoinHandle;
@@ -60,7 +60,12 @@ pub fn header<B>(request: &Request<B>, name: &str) -> String {
 
 /// A body of unknown length.
 pub fn frames(frames: impl IntoIterator<Item = Bytes, IntoIter: Send + 'static>) -> Body {
-    Body::from_stream(futures_util::stream::iter(frames.into_iter().map(Ok::<_, Infallible>)))
+    Body::from_stream(stream::iter(frames.into_iter().map(Ok::<_, Infallible>)))
+}
+
+/// A body that gives these frames and never ends.
+pub fn stalled_after(first: Vec<Bytes>) -> Body {
+    Body::from_stream(stream::iter(first).map(Ok::<_, Infallible>).chain(stream::pending()))
 }
 
 #[track_caller]
