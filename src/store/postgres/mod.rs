@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{Connection, PgConnection, PgPool, Postgres, Transaction};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, Postgres, Row, Transaction};
 use tokio::time::Instant;
 
-use self::session::{Session, Statement};
+use self::session::Session;
 use super::remote::{connect_within, describe, millis};
 use super::{Claim, Key, Store, StoreError, Token};
 
 const CONNECTIONS: u32 = 8;
 const PURGE_INTERVAL: Duration = Duration::from_secs(10);
-const PURGE_BATCH: u32 = 1000;
+const PURGE_BATCH: usize = 1000;
 
 /// A store in Postgres, for many replicas, and for writes that commit once: see
 /// [`Delivery::commit`](crate::Delivery::commit).
@@ -53,6 +53,8 @@ impl PostgresStore {
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         let options: PgConnectOptions =
             url.trim().parse().map_err(|error| StoreError::new(format!("the Postgres URL is not valid: {error}")))?;
+        // PgBouncer refuses a client that asks for this setting, and the store reads no floats.
+        let options = options.extra_float_digits(None);
         let server = describe("Postgres", format_args!("{}:{}", options.get_host(), options.get_port()), url);
         // Not through the pool, which tries until its time is up and then hides the cause.
         connect_within(&server, async {
@@ -121,7 +123,7 @@ impl PostgresStore {
     async fn purge(&self) -> Result<(), StoreError> {
         let mut session = self.acquire().await?;
         for purge in sql::PURGES {
-            while session.run(|| sqlx::query(purge).bind(i64::from(PURGE_BATCH))).await? == u64::from(PURGE_BATCH) {}
+            while session.run(&sql::fill(purge, &[PURGE_BATCH.to_string()])).await?.len() == PURGE_BATCH {}
         }
         Ok(())
     }
@@ -131,10 +133,10 @@ impl Store for PostgresStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
         self.purge_if_due();
         let mut session = self.acquire().await?;
-        let is_ours = session.run(|| leased(sql::TAKE_LEASE, key, token).bind(millis(lease))).await? > 0;
+        let is_ours = session.run(&leased(sql::TAKE_LEASE, key, token, lease)).await?.contains(&key.0);
         // In a statement of its own. One snapshot for both would miss a twin that completed, and so
         // freed the lease, while the insert waited for it.
-        let is_done = session.run(|| leased(sql::CHECK_DONE, key, token)).await? > 0;
+        let is_done = session.run(&leased(sql::CHECK_DONE, key, token, lease)).await?.contains(&key.0);
         Ok(match (is_done, is_ours) {
             (true, _) => Claim::Done,
             (false, true) => Claim::Claimed,
@@ -143,19 +145,19 @@ impl Store for PostgresStore {
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
-        Ok(self.acquire().await?.run(|| leased(sql::RENEW, key, token).bind(millis(lease))).await? > 0)
+        Ok(self.acquire().await?.run(&leased(sql::RENEW, key, token, lease)).await?.contains(&key.0))
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.acquire().await?.run(|| keyed(sql::COMPLETE, key).bind(millis(retention))).await.map(drop)
+        self.acquire().await?.run(&keyed(sql::COMPLETE, key, retention)).await.map(drop)
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.acquire().await?.run(|| leased(sql::RELEASE, key, token)).await.map(drop)
+        self.acquire().await?.run(&leased(sql::RELEASE, key, token, Duration::ZERO)).await.map(drop)
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        self.acquire().await?.run(|| keyed(sql::FORGET, key)).await.map(drop)
+        self.acquire().await?.run(&keyed(sql::FORGET, key, Duration::ZERO)).await.map(drop)
     }
 }
 
@@ -181,7 +183,7 @@ pub(crate) async fn commit_once(
     retention: Duration,
 ) -> Result<Commit, sqlx::Error> {
     if let Some(key) = key {
-        match keyed(sql::FENCE, key).bind(millis(retention)).execute(&mut *transaction).await {
+        match sqlx::raw_sql(AssertSqlSafe(keyed(sql::FENCE, key, retention))).execute(&mut *transaction).await {
             Ok(_) => {}
             // Dropping the transaction rolls it back.
             Err(sqlx::Error::Database(error)) if error.is_unique_violation() => return Ok(Commit::Duplicate),
@@ -189,7 +191,7 @@ pub(crate) async fn commit_once(
         }
     } else {
         // `COMMIT` reports success for a transaction that an earlier error has aborted. This does not.
-        sqlx::query("SELECT 1").execute(&mut *transaction).await?;
+        sqlx::raw_sql("SELECT 1").execute(&mut *transaction).await?;
     }
     transaction.commit().await.map(|()| Commit::Committed)
 }
@@ -202,21 +204,21 @@ struct Inner {
     next_purge: Mutex<Instant>,
 }
 
-fn keyed(sql: &'static str, key: Key) -> Statement {
-    sqlx::query(sql).bind(key.0)
+fn keyed(template: &str, key: Key, duration: Duration) -> String {
+    sql::fill(template, &[sql::bytes(&key.0), millis(duration).to_string()])
 }
 
-fn leased(sql: &'static str, key: Key, token: Token) -> Statement {
-    keyed(sql, key).bind(*token.as_bytes())
+fn leased(template: &str, key: Key, token: Token, lease: Duration) -> String {
+    sql::fill(template, &[sql::bytes(&key.0), sql::bytes(token.as_bytes()), millis(lease).to_string()])
 }
 
 async fn make_tables(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
     // Asked first, because even `IF NOT EXISTS` needs the right to create.
-    if sqlx::query_scalar(sql::TABLES_EXIST).fetch_one(&mut *connection).await? {
+    if sqlx::raw_sql(sql::TABLES_EXIST).fetch_one(&mut *connection).await?.try_get(0)? {
         return Ok(());
     }
     let mut transaction = connection.begin().await?;
-    sqlx::query(sql::LOCK_SCHEMA).execute(&mut *transaction).await?;
+    sqlx::raw_sql(sql::LOCK_SCHEMA).execute(&mut *transaction).await?;
     sqlx::raw_sql(PostgresStore::SCHEMA).execute(&mut *transaction).await?;
     transaction.commit().await
 }

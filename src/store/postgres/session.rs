@@ -1,9 +1,7 @@
 //! A connection on loan from the pool.
 
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::PgArguments;
-use sqlx::query::Query;
-use sqlx::{Connection, Postgres};
+use sqlx::{AssertSqlSafe, Connection, Postgres, Row};
 
 use crate::store::StoreError;
 use crate::store::remote::CONNECT_TIMEOUT;
@@ -11,8 +9,6 @@ use crate::store::remote::CONNECT_TIMEOUT;
 const TRIES: usize = 16;
 const SERIALIZATION_FAILURE: &str = "40001";
 const READ_ONLY: &str = "25006";
-
-pub(super) type Statement = Query<'static, Postgres, PgArguments>;
 
 pub(super) struct Session {
     /// Taken on drop alone.
@@ -25,14 +21,14 @@ impl Session {
         Self { connection: Some(connection), is_waiting: false }
     }
 
-    /// Runs a statement, and gives its number of rows.
-    pub(super) async fn run(&mut self, statement: impl Fn() -> Statement) -> Result<u64, StoreError> {
+    /// Runs a statement, and gives the keys in its rows.
+    pub(super) async fn run(&mut self, statement: &str) -> Result<Vec<[u8; 16]>, StoreError> {
         let connection = self.connection.as_mut().expect("the session is not dropped");
         let mut tries = 0;
         loop {
             tries += 1;
             self.is_waiting = true;
-            let result = statement().execute(&mut **connection).await;
+            let result = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut **connection).await;
             self.is_waiting = false;
             match result.as_ref().err().and_then(|error| error.as_database_error()?.code()).as_deref() {
                 // What a race looks like where the default isolation is above READ COMMITTED.
@@ -41,7 +37,8 @@ impl Session {
                 Some(READ_ONLY) => connection.close_on_drop(),
                 _ => {}
             }
-            return result.map(|done| done.rows_affected()).map_err(StoreError::new);
+            let rows = result.map_err(StoreError::new)?;
+            return Ok(rows.iter().map(|row| row.try_get("key").unwrap_or_default()).collect());
         }
     }
 }

@@ -26,7 +26,7 @@ async fn handle(pool: Option<PgPool>, delivery: Delivery) -> Result<(), BoxError
     if let Some(pool) = pool {
         let begin = AssertSqlSafe(format!("BEGIN ISOLATION LEVEL {}", env::var("ISOLATION")?));
         let transaction = transaction.insert(pool.begin_with(begin).await?);
-        sqlx::query("INSERT INTO effects VALUES ($1)").bind(id).execute(&mut **transaction).await?;
+        sqlx::query("INSERT INTO effects VALUES ($1)").bind(id).persistent(false).execute(&mut **transaction).await?;
     }
 
     journal.write_all(format!("started {id}\n").as_bytes())?;

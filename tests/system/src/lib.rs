@@ -4,11 +4,15 @@
 #![cfg(unix)]
 
 mod certificate;
+mod load;
+mod pgbouncer;
 mod postgres;
 mod process;
 mod redis;
 
 pub use self::certificate::Certificate;
+pub use self::load::{Answers, allow_many_connections, send_all};
+pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::Postgres;
 pub use self::process::{Process, Signal, free_port, output, until};
 pub use self::redis::Redis;

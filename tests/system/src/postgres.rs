@@ -1,12 +1,12 @@
 use std::fs;
 use std::os::unix::fs::chown;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Certificate, Process, Signal, free_port, output};
+use crate::certificate::Certificate;
+use crate::process::{Process, Signal, free_port, output, unprivileged, unprivileged_user};
 
 /// A Postgres server that trusts every local user.
 pub struct Postgres {
@@ -20,7 +20,7 @@ impl Postgres {
     /// `settings` are such as `fsync=off`.
     pub fn start(settings: &[&str]) -> Self {
         let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
-        chown(&directory, user(), None).unwrap();
+        chown(&directory, unprivileged_user(), None).unwrap();
         output(tool("initdb", directory.path()).args(["-D", "data", "-U", "postgres", "-A", "trust", "--no-sync"]));
         let mut command = tool("postgres", directory.path());
         command.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string(), "-c", "lc_messages=C"]);
@@ -33,7 +33,7 @@ impl Postgres {
         let data = self.directory.path().join("data");
         for (file, name) in [(&certificate.certificate, "server.crt"), (&certificate.key, "server.key")] {
             fs::copy(file, data.join(name)).unwrap();
-            chown(data.join(name), user(), None).unwrap();
+            chown(data.join(name), unprivileged_user(), None).unwrap();
         }
         fs::write(data.join("pg_hba.conf"), "hostssl all all 127.0.0.1/32 trust\n").unwrap();
         self.command.args(["-c", "ssl=on"]);
@@ -81,18 +81,8 @@ fn launch(command: &mut Command) -> Process {
     process
 }
 
-/// Whom to run as, since Postgres refuses root.
-fn user() -> Option<u32> {
-    rustix::process::geteuid().is_root().then(|| output(Command::new("id").args(["-u", "nobody"])).parse().unwrap())
-}
-
 fn tool(name: &str, directory: &Path) -> Command {
-    let mut command = Command::new(program(name));
-    command.current_dir(directory);
-    if let Some(user) = user() {
-        command.uid(user);
-    }
-    command
+    unprivileged(&program(name), directory)
 }
 
 /// Debian keeps the server's programs off the path.

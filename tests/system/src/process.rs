@@ -1,5 +1,7 @@
 use std::fs::{self, File};
 use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -67,6 +69,20 @@ pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+/// Whom to run a server as, if that is not this user. Postgres and PgBouncer refuse to run as root.
+pub(crate) fn unprivileged_user() -> Option<u32> {
+    rustix::process::geteuid().is_root().then(|| output(Command::new("id").args(["-u", "nobody"])).parse().unwrap())
+}
+
+pub(crate) fn unprivileged(program: &Path, directory: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(directory);
+    if let Some(user) = unprivileged_user() {
+        command.uid(user);
+    }
+    command
 }
 
 /// Asks until there is an answer, for a minute at most.

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
-use system_tests::{Postgres, Redis, until};
+use system_tests::{PgBouncer, Postgres, Redis, until};
 
 use crate::replicas::Fleet;
 use crate::support::*;
@@ -55,9 +55,10 @@ fn storm(fleet: &Fleet) {
     assert!(started.len() > EVENTS + 200, "too few runs failed or were cut off");
 }
 
-fn storm_with_transactions(isolation: &str) {
+fn storm_with_transactions(isolation: &str, is_pooled: bool) {
     let postgres = Postgres::start(&["fsync=off", "max_connections=200"]);
-    storm(&Fleet::committing(&postgres, isolation));
+    let pooler = is_pooled.then(|| PgBouncer::start(&postgres));
+    storm(&Fleet::committing(&postgres, pooler.as_ref().map_or(postgres.url(), PgBouncer::url), isolation));
     assert_eq!(postgres.sql("SELECT count(*), count(DISTINCT id) FROM effects"), format!("{EVENTS}|{EVENTS}"));
 }
 
@@ -78,11 +79,17 @@ fn on_postgres_every_acknowledged_event_was_handled() {
 #[test]
 #[ignore = "needs Postgres"]
 fn each_event_has_one_row_under_read_committed() {
-    storm_with_transactions("READ COMMITTED");
+    storm_with_transactions("READ COMMITTED", false);
 }
 
 #[test]
 #[ignore = "needs Postgres"]
 fn each_event_has_one_row_under_repeatable_read() {
-    storm_with_transactions("REPEATABLE READ");
+    storm_with_transactions("REPEATABLE READ", false);
+}
+
+#[test]
+#[ignore = "needs Postgres and PgBouncer"]
+fn each_event_has_one_row_behind_a_pooler() {
+    storm_with_transactions("READ COMMITTED", true);
 }

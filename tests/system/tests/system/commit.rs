@@ -1,4 +1,4 @@
-//! `Delivery::commit`.
+//! `Delivery::commit`, behind PgBouncer. The tests of replicas and the chaos test also commit directly.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use http::{Request, Response};
 use sqlx::{AssertSqlSafe, PgPool, Transaction};
-use system_tests::Postgres;
+use system_tests::{PgBouncer, Postgres};
 use tokio::sync::{Barrier, mpsc};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_webhook::store::{Commit, PostgresStore};
@@ -17,6 +17,7 @@ use crate::support::*;
 
 struct Shop {
     postgres: Postgres,
+    _pooler: PgBouncer,
     pool: PgPool,
     layer: WebhookLayer,
 }
@@ -25,10 +26,11 @@ impl Shop {
     async fn open(key: DedupKey) -> Self {
         let postgres = Postgres::start(&["fsync=off"]);
         postgres.sql("CREATE TABLE effects (id text, once int UNIQUE DEFERRABLE INITIALLY DEFERRED)");
-        let pool = PgPool::connect(&postgres.url()).await.unwrap();
+        let pooler = PgBouncer::start(&postgres);
+        let pool = PgPool::connect(&pooler.url()).await.unwrap();
         let layer = WebhookLayer::builder(Scheme::standard().with_dedup_key(key)).secrets([SECRET]);
         let layer = layer.store("s", PostgresStore::from_pool(&pool).await.unwrap()).lease(Duration::from_secs(3));
-        Self { layer: layer.build().unwrap(), postgres, pool }
+        Self { layer: layer.build().unwrap(), postgres, _pooler: pooler, pool }
     }
 
     /// Runs `finish` on a transaction that has inserted the id. Gives the status or the rejection's code.
@@ -48,7 +50,7 @@ impl Shop {
             async move {
                 let begin = AssertSqlSafe(format!("BEGIN ISOLATION LEVEL {isolation}"));
                 let mut transaction = pool.begin_with(begin).await.unwrap();
-                let insert = sqlx::query("INSERT INTO effects VALUES ($1)").bind(delivery.id());
+                let insert = sqlx::query("INSERT INTO effects VALUES ($1)").bind(delivery.id()).persistent(false);
                 insert.execute(&mut *transaction).await.unwrap();
                 let status = finish(delivery, transaction).await;
                 Ok::<_, Infallible>(Response::builder().status(status).body(Body::empty()).unwrap())
@@ -78,7 +80,7 @@ async fn commit(delivery: Delivery, transaction: Transaction<'static, sqlx::Post
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Postgres"]
+#[ignore = "needs Postgres and PgBouncer"]
 async fn of_two_attempts_that_both_run_one_commits() {
     let shop = Shop::open(DedupKey::id()).await;
     for isolation in ["READ COMMITTED", "REPEATABLE READ"] {
@@ -99,7 +101,7 @@ async fn of_two_attempts_that_both_run_one_commits() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Postgres"]
+#[ignore = "needs Postgres and PgBouncer"]
 async fn renewals_do_not_abort_a_repeatable_read_transaction() {
     let shop = Shop::open(DedupKey::id()).await;
     let slowly = |delivery, transaction| async {
@@ -110,7 +112,7 @@ async fn renewals_do_not_abort_a_repeatable_read_transaction() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Postgres"]
+#[ignore = "needs Postgres and PgBouncer"]
 async fn a_commit_that_fails_gives_503_whatever_the_handler_says() {
     for key in [DedupKey::id(), DedupKey::danger_none()] {
         let shop = Shop::open(key).await;
@@ -120,7 +122,7 @@ async fn a_commit_that_fails_gives_503_whatever_the_handler_says() {
             ("cut off", "SELECT pg_terminate_backend(pg_backend_pid())"),
         ] {
             let careless = move |delivery: Delivery, mut transaction: Transaction<'static, _>| async move {
-                let _ = sqlx::query(spoil).execute(&mut *transaction).await;
+                let _ = sqlx::raw_sql(spoil).execute(&mut *transaction).await;
                 let _ = delivery.commit(transaction).await;
                 204
             };
@@ -131,7 +133,7 @@ async fn a_commit_that_fails_gives_503_whatever_the_handler_says() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Postgres"]
+#[ignore = "needs Postgres and PgBouncer"]
 async fn a_commit_that_is_dropped_half_way_is_not_acknowledged() {
     let shop = Shop::open(DedupKey::id()).await;
     shop.postgres.sql(
@@ -148,7 +150,7 @@ async fn a_commit_that_is_dropped_half_way_is_not_acknowledged() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Postgres"]
+#[ignore = "needs Postgres and PgBouncer"]
 async fn a_commit_stands_whatever_follows_it_until_its_record_expires() {
     let shop = Shop::open(DedupKey::id()).await;
     assert_eq!(shop.send("a", USUAL, |delivery, transaction| commit(delivery, transaction).map(|_| 500)).await, "500");
@@ -158,7 +160,7 @@ async fn a_commit_stands_whatever_follows_it_until_its_record_expires() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Postgres"]
+#[ignore = "needs Postgres and PgBouncer"]
 async fn a_second_or_late_commit_is_refused() {
     let shop = Shop::open(DedupKey::id()).await;
     let (pool, (keep, mut kept)) = (shop.pool.clone(), mpsc::unbounded_channel());
@@ -174,7 +176,7 @@ async fn a_second_or_late_commit_is_refused() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Postgres"]
+#[ignore = "needs Postgres and PgBouncer"]
 async fn a_delivery_that_no_layer_has_seen_says_so() {
     let shop = Shop::open(DedupKey::id()).await;
     let delivery = signer("standard", SECRET).delivery("").unwrap();

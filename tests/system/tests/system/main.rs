@@ -12,6 +12,7 @@ mod commit;
 mod examples;
 mod interop;
 mod metrics;
+mod pooler;
 mod postgres;
 mod redis;
 mod replicas;

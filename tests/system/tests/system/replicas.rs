@@ -19,9 +19,9 @@ impl Fleet {
         Self { settings: vec![("WEBHOOK_STORE", store), ("JOURNAL", journal.path().display().to_string())], journal }
     }
 
-    pub fn committing(postgres: &Postgres, isolation: &str) -> Self {
+    pub fn committing(postgres: &Postgres, url: String, isolation: &str) -> Self {
         postgres.sql("CREATE TABLE effects (id text)");
-        let mut fleet = Self::on(postgres.url());
+        let mut fleet = Self::on(url);
         fleet.settings.push(("ISOLATION", isolation.into()));
         fleet
     }
@@ -112,7 +112,7 @@ fn on_postgres() {
 #[ignore = "needs Postgres"]
 fn a_replica_that_wakes_after_its_lease_commits_nothing() {
     let postgres = Postgres::start(&["fsync=off"]);
-    let fleet = Fleet::committing(&postgres, "REPEATABLE READ");
+    let fleet = Fleet::committing(&postgres, postgres.url(), "REPEATABLE READ");
     let (mut sleeper, heir) = (fleet.replica(), fleet.replica());
     let url = sleeper.url.clone();
     let first = thread::spawn(move || post(&url, &event("a", r#"{"millis":3000}"#)));

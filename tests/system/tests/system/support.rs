@@ -60,6 +60,10 @@ impl Receiver {
         self.url.split('/').nth(2).unwrap()
     }
 
+    pub fn port(&self) -> u16 {
+        self.address().rsplit(':').next().unwrap().parse().unwrap()
+    }
+
     /// Sends a Standard Webhooks event.
     pub fn send(&self, id: &str, body: &str) -> u16 {
         post(&self.url, &event(id, body))
@@ -72,6 +76,11 @@ pub fn signer(scheme: &str, secret: &str) -> Signer {
 
 pub fn event(id: &str, body: &str) -> Request<Bytes> {
     signer("standard", SECRET).with_id(id).sign(body.to_owned()).unwrap()
+}
+
+/// Events whose ids are `name` and a number.
+pub fn events(name: &str, count: usize, body: &str) -> Vec<Request<Bytes>> {
+    (0..count).map(|number| event(&format!("{name}-{number}"), body)).collect()
 }
 
 fn agent() -> ureq::Agent {
