@@ -18,7 +18,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
 use tower::{BoxError, Layer, ServiceExt, service_fn};
-use tower_webhook::{Body, Delivery, Scheme, WebhookLayer};
+use tower_webhook::{Body, Delivery, Scheme, Secrets, WebhookLayer};
 
 async fn handle(request: Request<Body>) -> Result<Response<Body>, Infallible> {
     let Some(delivery) = request.extensions().get::<Delivery>() else {
@@ -32,8 +32,8 @@ async fn handle(request: Request<Body>) -> Result<Response<Body>, Infallible> {
 async fn main() -> Result<(), BoxError> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let scheme: Scheme = env::var("WEBHOOK_SCHEME").as_deref().unwrap_or("standard").parse()?;
-    let secrets = env::var("WEBHOOK_SECRETS").map_err(|_| "set WEBHOOK_SECRETS")?;
-    let layer = WebhookLayer::new(scheme, secrets.split(','))?;
+    let secrets = Secrets::from_env(&scheme, "WEBHOOK_SECRETS")?;
+    let layer = WebhookLayer::new(scheme, secrets)?;
 
     let webhooks = layer.layer(service_fn(handle));
     let routes = hyper::service::service_fn(move |request: Request<Incoming>| {

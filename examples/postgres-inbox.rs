@@ -18,7 +18,7 @@ use axum::{BoxError, Router};
 use sqlx::PgPool;
 use tokio::net::TcpListener;
 use tower_webhook::store::PostgresStore;
-use tower_webhook::{Delivery, Scheme, WebhookLayer};
+use tower_webhook::{Delivery, Scheme, Secrets, WebhookLayer};
 
 /// A row stays after its last attempt, for a person to look at.
 const MAX_ATTEMPTS: i32 = 12;
@@ -106,8 +106,9 @@ async fn main() -> Result<(), BoxError> {
     tokio::spawn(work(pool.clone()));
 
     let scheme: Scheme = env::var("WEBHOOK_SCHEME").as_deref().unwrap_or("standard").parse()?;
+    let secrets = Secrets::from_env(&scheme, "WEBHOOK_SECRETS")?;
     let layer = WebhookLayer::builder(scheme)
-        .secrets(env::var("WEBHOOK_SECRETS").map_err(|_| "set WEBHOOK_SECRETS")?.split(','))
+        .secrets(secrets)
         .store("inbox", PostgresStore::from_pool(&pool).await?)
         .build()?;
     let app = Router::new().route("/webhooks", post(receive).route_layer(layer)).with_state(pool);

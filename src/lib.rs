@@ -75,7 +75,9 @@ pub use self::delivery::Delivery;
 pub use self::error::ConfigError;
 pub use self::layer::{Outcome, OutcomeKind, ResponseFuture, Tenant, Webhook, WebhookLayer, WebhookLayerBuilder};
 pub use self::scheme::{Algorithm, DedupKey, Encoding, Scheme, SchemeBuilder, TimeFormat};
-pub use self::verify::{IntoSecrets, Rejection, RejectionKind, Secrets, Signer, Verifier, VerifierBuilder};
+pub use self::verify::{
+    IntoSecrets, Rejection, RejectionKind, SecretTexts, Secrets, Signer, Verifier, VerifierBuilder,
+};
 
 /// The examples in the README and the manual.
 #[cfg(all(doctest, feature = "axum", feature = "ed25519", feature = "postgres", feature = "redis"))]

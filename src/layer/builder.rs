@@ -1,6 +1,7 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use axum_core::BoxError;
@@ -41,7 +42,7 @@ impl WebhookLayerBuilder {
     ///
     /// `lookup` gets the head of a request that is **not yet verified**. `None` gives the same 401
     /// as a wrong signature, and an error gives 503. Under Standard Webhooks anyone can still learn
-    /// that a tenant exists, since its endpoint answers a verification challenge.
+    /// that a tenant exists, unless [`answer_challenges`](Self::answer_challenges) is off.
     pub fn tenants<F>(mut self, lookup: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Option<Tenant>, BoxError>> + Send + 'static,
@@ -74,6 +75,11 @@ impl WebhookLayerBuilder {
     /// This endpoint's id, for Standard Webhooks `v2a`: see [`VerifierBuilder::endpoint_id`].
     pub fn endpoint_id(self, id: impl Into<String>) -> Self {
         Self { verifier: self.verifier.endpoint_id(id), ..self }
+    }
+
+    /// Whether to answer `webhook-challenge`: see [`VerifierBuilder::answer_challenges`].
+    pub fn answer_challenges(self, answer: bool) -> Self {
+        Self { verifier: self.verifier.answer_challenges(answer), ..self }
     }
 
     /// The most bytes in an id: see [`VerifierBuilder::id_limit`].
@@ -226,10 +232,13 @@ impl WebhookLayerBuilder {
     pub fn build(mut self) -> Result<WebhookLayer, ConfigError> {
         let recipients = match (self.lookup, self.verifier.secrets.take()) {
             (Some(_), Some(_)) => return Err(ConfigError::new("give either secrets or tenants, not both")),
-            (Some(lookup), None) => Recipients::Tenants(lookup),
+            (Some(lookup), None) => Recipients::Tenants { lookup, has_warned: AtomicBool::new(false) },
             (None, secrets) => Recipients::One(secrets.unwrap_or_default().resolve(&self.verifier.scheme)?),
         };
         let engine = self.verifier.engine()?;
+        if let Recipients::One(secrets) = &recipients {
+            secrets.warn_if_weak(engine.answers_challenges);
+        }
         self.settings.check(engine.window)?;
         ConfigError::unless(!self.scope.trim().is_empty(), "the scope must not be blank")?;
         let shared = Shared {

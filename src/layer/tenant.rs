@@ -1,6 +1,7 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum_core::BoxError;
 use futures_util::FutureExt;
@@ -65,7 +66,7 @@ pub(super) type Lookup = Box<dyn Fn(Parts) -> BoxFuture<'static, Result<Option<T
 
 pub(super) enum Recipients {
     One(Secrets),
-    Tenants(Lookup),
+    Tenants { lookup: Lookup, has_warned: AtomicBool },
 }
 
 /// Whose secrets a request is checked against.
@@ -91,15 +92,17 @@ impl Shared {
     pub(super) async fn find_secrets(&self, head: &Parts) -> Result<Found<'_>, Rejection> {
         match &self.recipients {
             Recipients::One(secrets) => Ok(Found::Fixed(secrets)),
-            Recipients::Tenants(lookup) => Box::pin(self.look_up(lookup, head)).await.map_err(|error| {
-                // As a string, which subscribers escape: the error may quote the request's path.
-                tracing::error!(error = error.to_string(), "the webhook tenant lookup failed");
-                RejectionKind::SecretsUnavailable.because("the secrets cannot be looked up now")
-            }),
+            Recipients::Tenants { lookup, has_warned } => {
+                Box::pin(self.look_up(lookup, has_warned, head)).await.map_err(|error| {
+                    // As a string, which subscribers escape: the error may quote the request's path.
+                    tracing::error!(error = error.to_string(), "the webhook tenant lookup failed");
+                    RejectionKind::SecretsUnavailable.because("the secrets cannot be looked up now")
+                })
+            }
         }
     }
 
-    async fn look_up(&self, lookup: &Lookup, head: &Parts) -> Result<Found<'_>, BoxError> {
+    async fn look_up(&self, lookup: &Lookup, has_warned: &AtomicBool, head: &Parts) -> Result<Found<'_>, BoxError> {
         let timeout = self.settings.lookup_timeout;
         let answer = within(timeout, pin!(AssertUnwindSafe(async { lookup(head.clone()).await }).catch_unwind())).await;
         let answer = answer.ok_or_else(|| format!("no answer in {timeout:?}"))?.map_err(|_| "it panicked")?;
@@ -108,6 +111,11 @@ impl Shared {
         let of_tenant = |error: ConfigError| format!("tenant {name:?}: {error}");
         ConfigError::unless(!name.is_empty(), "the name is empty").map_err(of_tenant)?;
         let secrets = secrets.resolve(&self.engine.scheme).map_err(of_tenant)?;
+        // Once, since this runs for every request.
+        if !has_warned.load(Ordering::Relaxed) {
+            let _tenant = tracing::warn_span!("tenant", name).entered();
+            has_warned.fetch_or(secrets.warn_if_weak(self.engine.answers_challenges), Ordering::Relaxed);
+        }
         let endpoint_id =
             endpoint_id.as_deref().map(check_endpoint_id).transpose().map_err(of_tenant)?.map(str::to_owned);
         Ok(Found::Tenant { name, secrets, endpoint_id })

@@ -3,6 +3,7 @@
 mod builder;
 mod dedup;
 mod encoding;
+mod lookalikes;
 mod message;
 mod presets;
 mod spec;

@@ -9,7 +9,7 @@ use super::TimeFormat::{Milliseconds, Seconds};
 use super::spec::Habits;
 use super::{
     Algorithm, BodyStyle, DedupKey, Encoding, FORM, Header, Message, Place, Primitive, Scheme, SecretFormat, Spec,
-    TimePlace, UrlStyle, Version,
+    TimePlace, UrlStyle, Version, lookalikes,
 };
 use crate::json::Path;
 
@@ -76,6 +76,7 @@ impl Scheme {
                     r#"{"id":"{id}","object":"event","type":"webhook.test","created":{seconds},"livemode":false,"data":{"object":{"message":"Hello"}}}"#,
                 )
             },
+            lookalikes: lookalikes::STRIPE,
             ..sender("stripe", "stripe-signature", "v1=", "{timestamp}.{body}")
         })
     }
@@ -104,6 +105,7 @@ impl Scheme {
                 headers: &[("x-shopify-topic", "webhook/test")],
                 ..Habits::sending(r#"{"id":1,"note":"Hello"}"#)
             },
+            lookalikes: lookalikes::SHOPIFY,
             ..sender("shopify", "x-shopify-hmac-sha256", "", "{body}")
         })
     }
@@ -118,6 +120,7 @@ impl Scheme {
             habits: Habits::sending(
                 r#"{"type":"event_callback","event_id":"{id}","event_time":{seconds},"event":{"type":"webhook.test","text":"Hello"}}"#,
             ),
+            lookalikes: lookalikes::SLACK,
             ..sender("slack", "x-slack-signature", "v0=", "v0:{timestamp}:{body}")
         })
     }
@@ -136,6 +139,7 @@ impl Scheme {
                     r#"{"event_id":"{id}","event_type":"webhook.test","occurred_at":"{time}","data":{"message":"Hello"}}"#,
                 )
             },
+            lookalikes: lookalikes::PADDLE,
             ..sender("paddle", "paddle-signature", "h1=", "{timestamp}:{body}")
         })
     }
@@ -152,6 +156,7 @@ impl Scheme {
                     r#"{"id":"{id}","event":"webhook.test","created_at":"{time}","data":{"message":"Hello"}}"#,
                 )
             },
+            lookalikes: lookalikes::WORKOS,
             ..sender("workos", "workos-signature", "v1=", "{timestamp}.{body}")
         })
     }
@@ -183,6 +188,7 @@ impl Scheme {
                     r#"{"action":"create","type":"webhook.test","data":{"title":"Hello"},"webhookTimestamp":{millis}}"#,
                 )
             },
+            lookalikes: lookalikes::LINEAR,
             ..sender("linear", "linear-signature", "", "{body}")
         })
     }
@@ -198,6 +204,7 @@ impl Scheme {
             habits: Habits::sending(
                 r#"{"type":"webhook.test","event_id":"{id}","created_at":"{time}","data":{"message":"Hello"}}"#,
             ),
+            lookalikes: lookalikes::SQUARE,
             ..sender("square", "x-square-hmacsha256-signature", "", "{url}{body}")
         })
     }
@@ -213,6 +220,7 @@ impl Scheme {
             habits: Habits::sending(
                 r#"[{"eventId":1,"subscriptionType":"webhook.test","occurredAt":{millis},"propertyValue":"Hello"}]"#,
             ),
+            lookalikes: lookalikes::HUBSPOT,
             ..sender("hubspot", "x-hubspot-signature-v3", "", "{method}{url}{body}{timestamp}")
         })
     }
@@ -254,6 +262,7 @@ impl Scheme {
     pub fn polar() -> Self {
         Self::new(Spec {
             secret_format: SecretFormat::Base64OrText,
+            lookalikes: lookalikes::POLAR,
             deadline: Duration::from_secs(20),
             ..standard("polar")
         })
@@ -265,6 +274,7 @@ fn standard(name: &str) -> Spec {
     let mut spec = Spec {
         encoding: Encoding::Base64,
         secret_format: SecretFormat::Base64,
+        lookalikes: lookalikes::STANDARD,
         id: Some(Place::Header(either("webhook-id", "svix-id"))),
         timestamp: Some((TimePlace::Head(Place::Header(either("webhook-timestamp", "svix-timestamp"))), Seconds)),
         challenge: Some(HeaderName::from_static("webhook-challenge")),

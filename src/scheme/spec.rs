@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http::HeaderName;
 
+use super::lookalikes::Lookalike;
 use super::{DedupKey, Encoding, Message, Part, TimeFormat};
 use crate::json::Path;
 
@@ -31,6 +32,7 @@ pub(crate) struct Spec {
     pub(crate) encoding: Encoding,
     pub(crate) versions: Vec<Version>,
     pub(crate) secret_format: SecretFormat,
+    pub(crate) lookalikes: &'static [Lookalike],
     /// The id is signed, and so required, if a message has it.
     pub(crate) id: Option<Place>,
     pub(crate) timestamp: Option<(TimePlace, TimeFormat)>,
@@ -57,6 +59,7 @@ impl Spec {
             encoding: Encoding::Hex,
             versions: vec![Version::new(prefix, Primitive::Hmac(Algorithm::HmacSha256), message)],
             secret_format: SecretFormat::Text,
+            lookalikes: &[],
             id: None,
             timestamp: None,
             url_style: UrlStyle::Exact,
@@ -98,6 +101,7 @@ impl Spec {
         };
         KeyRules {
             format: self.secret_format,
+            lookalikes: self.lookalikes,
             hmac: self.versions.iter().find_map(hmac),
             ed25519: self.versions.iter().any(|version| hmac(version).is_none()),
         }
@@ -222,12 +226,20 @@ pub(crate) enum SecretFormat {
     Base64OrText,
 }
 
-/// All that the making of keys depends on. Schemes with equal rules can share their `Secrets`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// All that the making of keys depends on.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct KeyRules {
     pub(crate) format: SecretFormat,
+    pub(crate) lookalikes: &'static [Lookalike],
     pub(crate) hmac: Option<Algorithm>,
     pub(crate) ed25519: bool,
+}
+
+impl KeyRules {
+    /// Whether two schemes can share their `Secrets`.
+    pub(crate) fn make_same_keys(self, other: Self) -> bool {
+        (self.format, self.hmac, self.ed25519) == (other.format, other.hmac, other.ed25519)
+    }
 }
 
 /// What `Signer` imitates, and verification does not depend on.

@@ -20,6 +20,7 @@ pub struct VerifierBuilder {
     limits: HeadLimits,
     origin: Option<String>,
     endpoint_id: Option<String>,
+    answers_challenges: bool,
 }
 
 impl VerifierBuilder {
@@ -57,6 +58,15 @@ impl VerifierBuilder {
         self
     }
 
+    /// Whether to answer the `webhook-challenge` request of Standard Webhooks. The default is to.
+    ///
+    /// The request needs no signature, and its answer lets anyone test guesses of the secret
+    /// offline. Turn it off if the secret is weak, or if the sender never sends a challenge.
+    pub fn answer_challenges(mut self, answer: bool) -> Self {
+        self.answers_challenges = answer;
+        self
+    }
+
     /// The most bytes in an id. The default is 256.
     pub fn id_limit(mut self, bytes: usize) -> Self {
         self.limits.id_bytes = bytes;
@@ -83,7 +93,9 @@ impl VerifierBuilder {
     /// URL and there is no public origin.
     pub fn build(mut self) -> Result<Verifier, ConfigError> {
         let secrets = self.secrets.take().unwrap_or_default().resolve(&self.scheme)?;
-        Ok(Verifier { engine: Arc::new(self.engine()?), secrets })
+        let engine = self.engine()?;
+        secrets.warn_if_weak(engine.answers_challenges);
+        Ok(Verifier { engine: Arc::new(engine), secrets })
     }
 
     pub(crate) fn new(scheme: Scheme) -> Self {
@@ -94,6 +106,7 @@ impl VerifierBuilder {
             limits: HeadLimits { id_bytes: 256, signature_bytes: 8 << 10, entries: 32 },
             origin: None,
             endpoint_id: None,
+            answers_challenges: true,
             scheme,
         }
     }
@@ -122,6 +135,7 @@ impl VerifierBuilder {
             clock: self.clock,
             window: self.window,
             limits: self.limits,
+            answers_challenges: self.answers_challenges && spec.challenge.is_some(),
             roles: Roles::new(spec),
             origin: origin.transpose()?,
             endpoint_id: endpoint_id.as_deref().map(check_endpoint_id).transpose()?.map(str::to_owned),

@@ -27,6 +27,7 @@ pub(super) type Clock = Box<dyn Fn() -> SystemTime + Send + Sync>;
 pub(crate) struct Engine {
     pub(crate) scheme: Scheme,
     pub(crate) window: Duration,
+    pub(crate) answers_challenges: bool,
     pub(super) clock: Clock,
     pub(super) limits: HeadLimits,
     pub(super) roles: Roles,

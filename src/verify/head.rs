@@ -50,7 +50,10 @@ impl Engine {
                 Some(Role::Signature) => lines.push(value.as_bytes()),
                 Some(Role::Id) => id.fill(value.as_bytes()),
                 Some(Role::Timestamp) => time.fill(value.as_bytes()),
-                Some(Role::Challenge) => return Ok(Arrival::Challenge(value.as_bytes())),
+                Some(Role::Challenge) if self.answers_challenges => return Ok(Arrival::Challenge(value.as_bytes())),
+                Some(Role::Challenge) => {
+                    return Err(Kind::ChallengeRefused.because("this endpoint answers no challenge"));
+                }
                 None => {}
             }
         }

@@ -8,17 +8,22 @@ use zeroize::Zeroizing;
 
 use super::ed25519::Ed25519Key;
 use super::mac::MacKey;
+use super::not_a_secret;
 use crate::scheme::{Encoding, KeyRules, Primitive, SecretFormat, Spec, Version};
 use crate::{ConfigError, Scheme};
 
 /// Why a secret is refused, as the rest of a sentence that starts "secret 2".
 pub(super) type Fault = &'static str;
 
+/// A shorter HMAC key gets a warning.
+pub(super) const STRONG_KEY_BYTES: usize = 16;
+
 #[derive(Clone)]
 pub(super) struct Secret {
     /// The readings of the secret, likeliest first.
     pub(super) keys: Vec<Key>,
     pub(super) until: Option<SystemTime>,
+    pub(super) is_weak: bool,
 }
 
 #[derive(Clone)]
@@ -45,8 +50,8 @@ impl Key {
 }
 
 impl Secret {
+    /// `text` has been through [`clean`].
     pub(super) fn parse(rules: KeyRules, text: &str) -> Result<Self, Fault> {
-        let text = clean(text)?;
         let unprefixed = strip_prefix(text, "whsec_");
         let bare = unprefixed.unwrap_or(text);
 
@@ -62,7 +67,7 @@ impl Secret {
             _ => None,
         };
         if let Some(key) = key {
-            return Ok(Self { keys: vec![Key::Ed25519(key)], until: None });
+            return Ok(Self { keys: vec![Key::Ed25519(key)], until: None, is_weak: false });
         }
         if bare.is_empty() {
             return Err("has nothing after whsec_");
@@ -87,7 +92,11 @@ impl Secret {
         if readings.iter().any(|key| key.iter().all(|byte| *byte == 0)) {
             return Err("is empty or all zeros");
         }
-        Ok(Self { keys: readings.iter().map(|key| Key::Mac(MacKey::new(algorithm, key))).collect(), until: None })
+        Ok(Self {
+            keys: readings.iter().map(|key| Key::Mac(MacKey::new(algorithm, key))).collect(),
+            until: None,
+            is_weak: readings.iter().any(|key| key.len() < STRONG_KEY_BYTES),
+        })
     }
 
     pub(super) fn is_live(&self, now: SystemTime) -> bool {
@@ -128,16 +137,36 @@ pub(super) fn is_quoted(first: &str, last: &str) -> bool {
     trim(first).starts_with(QUOTES) && trim(last).ends_with(QUOTES)
 }
 
-fn clean(text: &str) -> Result<&str, Fault> {
-    let text = trim(text);
+/// Whether `label` is the version that a sender shows before `secret`, as in `v1,whsec_...`.
+pub(super) fn is_label_of(label: &str, secret: &str) -> bool {
+    is_label(label) && ["whsec_", "whpk_", "whsk_"].iter().any(|prefix| strip_prefix(trim(secret), prefix).is_some())
+}
+
+fn is_label(text: &str) -> bool {
+    ["v1", "v1a", "v2a"].iter().any(|label| trim(text).eq_ignore_ascii_case(label))
+}
+
+/// The secret in `text`, or why it holds none.
+pub(super) fn clean(rules: KeyRules, text: &str) -> Result<&str, Fault> {
+    // Where the user chooses the secret, any text can be one, and so a label can be a part of it.
+    let is_issued = rules.format != SecretFormat::Text || !rules.lookalikes.is_empty();
+    let text = match text.split_once(',') {
+        Some((label, secret)) if is_issued && is_label_of(label, secret) => trim(secret),
+        _ => trim(text),
+    };
+    let mut lookalikes = rules.lookalikes.iter();
     if text.is_empty() {
         Err("is empty")
     } else if is_quoted(text, text) {
         Err("is still in quotes; remove them")
     } else if text.contains(char::is_control) {
         Err("holds a line break, a tab or another control character")
+    } else if is_issued && is_label(text) {
+        Err("is only the version that stands before a secret; give the part that starts with whsec_")
+    } else if let Some(lookalike) = lookalikes.find(|lookalike| lookalike.matches(text)) {
+        Err(lookalike.fault)
     } else {
-        Ok(text)
+        not_a_secret::fault_of(text).map_or(Ok(text), Err)
     }
 }
 

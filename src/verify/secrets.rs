@@ -6,13 +6,11 @@ use std::time::SystemTime;
 use arc_swap::{ArcSwap, Guard};
 use zeroize::Zeroizing;
 
-use super::key::{Fault, Secret, is_quoted};
-use super::secrets_file;
+use super::key::{STRONG_KEY_BYTES, Secret};
+use super::secret_texts::{MAX_SECRETS, SecretTexts, collect, parse};
+use super::secrets_file::SecretsFile;
 use crate::scheme::KeyRules;
 use crate::{ConfigError, Scheme};
-
-/// Each secret costs every request a pass over its body.
-const MAX_SECRETS: usize = 32;
 
 /// Secrets that can change while requests are served.
 ///
@@ -31,22 +29,46 @@ const MAX_SECRETS: usize = 32;
 /// # Ok::<(), tower_webhook::ConfigError>(())
 /// ```
 #[derive(Clone)]
-pub struct Secrets(pub(super) Arc<Shared>);
+pub struct Secrets(Arc<KeyList>);
 
-pub(super) struct Shared {
-    pub(super) rules: KeyRules,
-    pub(super) list: ArcSwap<Vec<Secret>>,
+struct KeyList {
+    rules: KeyRules,
+    list: ArcSwap<Vec<Secret>>,
 }
 
 impl Secrets {
-    /// Secrets as the sender shows them, newest first. White space around each is trimmed.
+    /// Secrets as the sender shows them, newest first. White space around each is trimmed, and
+    /// so is the `v1,` that Supabase shows before a secret.
     ///
     /// # Errors
     ///
-    /// If there are none or over 32, or one is empty, in quotes, or not in the scheme's form.
+    /// If there are none or over 32, or one is empty, in quotes, or not in the scheme's form. Also
+    /// if one is plainly not a secret: a line of a `.env` file, JSON, YAML, a variable that was never
+    /// expanded, or the sender's API key.
     pub fn new(scheme: &Scheme, secrets: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, ConfigError> {
         let rules = scheme.spec().key_rules();
         Ok(Self::of(rules, parse(rules, secrets)?))
+    }
+
+    /// Secrets from the environment variable `name`, separated by commas, newest first.
+    ///
+    /// Prefer it to splitting the variable yourself: it notices a comma that is part of a secret.
+    ///
+    /// ```no_run
+    /// use tower_webhook::{Scheme, Secrets, WebhookLayer};
+    ///
+    /// let secrets = Secrets::from_env(&Scheme::stripe(), "WEBHOOK_SECRETS")?;
+    /// let layer = WebhookLayer::new(Scheme::stripe(), secrets)?;
+    /// # Ok::<(), tower_webhook::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the variable is not set, or its secrets fail as in [`new`](Self::new). Also if it has
+    /// several pieces and one has under 8 bytes. Use [`from_file`](Self::from_file) for such secrets,
+    /// and for any secret that holds a comma.
+    pub fn from_env(scheme: &Scheme, name: &str) -> Result<Self, ConfigError> {
+        Self::new(scheme, SecretTexts::from_env(scheme, name)?.iter())
     }
 
     /// HMAC keys as raw bytes, newest first. Nothing is trimmed or decoded.
@@ -70,7 +92,11 @@ impl Secrets {
     ///
     /// If the file cannot be read now, or its secrets fail as in [`new`](Self::new).
     pub fn from_file(scheme: &Scheme, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        secrets_file::watch(scheme.spec().key_rules(), path.as_ref())
+        let rules = scheme.spec().key_rules();
+        let file = SecretsFile::open(rules, path.as_ref());
+        let secrets = Self::new(scheme, file.texts()?.iter())?;
+        file.follow(Arc::downgrade(&secrets.0), |list, texts| Self(list).replace(texts.iter()))?;
+        Ok(secrets)
     }
 
     /// Replaces all secrets at once.
@@ -79,7 +105,9 @@ impl Secrets {
     ///
     /// As [`new`](Self::new). The present secrets then stay.
     pub fn replace(&self, secrets: impl IntoIterator<Item: AsRef<str>>) -> Result<(), ConfigError> {
-        self.0.list.store(Arc::new(parse(self.0.rules, secrets)?));
+        let list = parse(self.0.rules, secrets)?;
+        warn_if_weak(&list, false);
+        self.0.list.store(Arc::new(list));
         Ok(())
     }
 
@@ -92,16 +120,22 @@ impl Secrets {
     /// As [`new`](Self::new). The present secrets then stay.
     pub fn rotate(&self, new: impl AsRef<str>, keep_old_until: SystemTime) -> Result<(), ConfigError> {
         let new = parse(self.0.rules, [new])?;
+        warn_if_weak(&new, false);
         let retire = |old: &Secret| Secret {
-            keys: old.keys.clone(),
             until: Some(old.until.map_or(keep_old_until, |until| until.min(keep_old_until))),
+            ..old.clone()
         };
         self.0.list.rcu(|old| new.iter().cloned().chain(old.iter().map(retire)).take(MAX_SECRETS).collect::<Vec<_>>());
         Ok(())
     }
 
-    pub(super) fn of(rules: KeyRules, list: Vec<Secret>) -> Self {
-        Self(Arc::new(Shared { rules, list: ArcSwap::from_pointee(list) }))
+    /// Tells whether it has warned.
+    pub(crate) fn warn_if_weak(&self, answers_challenges: bool) -> bool {
+        warn_if_weak(&self.load(), answers_challenges)
+    }
+
+    fn of(rules: KeyRules, list: Vec<Secret>) -> Self {
+        Self(Arc::new(KeyList { rules, list: ArcSwap::from_pointee(list) }))
     }
 
     pub(super) fn load(&self) -> Guard<Arc<Vec<Secret>>> {
@@ -152,7 +186,7 @@ impl Source {
     pub(crate) fn resolve(self, scheme: &Scheme) -> Result<Secrets, ConfigError> {
         match self {
             Self::Texts(texts) => Secrets::new(scheme, texts),
-            Self::Handle(secrets) if secrets.0.rules == scheme.spec().key_rules() => Ok(secrets),
+            Self::Handle(secrets) if secrets.0.rules.make_same_keys(scheme.spec().key_rules()) => Ok(secrets),
             Self::Handle(_) => {
                 Err(ConfigError::new(format!("the secrets were made for another scheme than {}", scheme.name())))
             }
@@ -160,25 +194,17 @@ impl Source {
     }
 }
 
-fn parse(rules: KeyRules, texts: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Secret>, ConfigError> {
-    let texts: Vec<_> = texts.into_iter().take(MAX_SECRETS + 1).collect();
-    // What is left of `"new,old"` when it is split at the comma.
-    if let [first, .., last] = texts.as_slice() {
-        ConfigError::unless(!is_quoted(first.as_ref(), last.as_ref()), "the secrets are still in quotes; remove them")?;
-    }
-    collect("secret", (1..).zip(texts.iter().map(|text| Secret::parse(rules, text.as_ref()))))
-}
-
-/// Gathers numbered secrets. A fault is told by `noun` and number, never by the secret's text.
-pub(super) fn collect(
-    noun: &str,
-    secrets: impl Iterator<Item = (usize, Result<Secret, Fault>)>,
-) -> Result<Vec<Secret>, ConfigError> {
-    let list: Vec<Secret> = secrets
-        .take(MAX_SECRETS + 1)
-        .map(|(number, secret)| secret.map_err(|fault| ConfigError::new(format!("{noun} {number} {fault}"))))
-        .collect::<Result<_, _>>()?;
-    ConfigError::unless(!list.is_empty(), "there is no secret")?;
-    ConfigError::unless(list.len() <= MAX_SECRETS, format_args!("there are over {MAX_SECRETS} secrets"))?;
-    Ok(list)
+/// A weak secret is no error, since it may be deliberate, and the sender may allow no other.
+fn warn_if_weak(list: &[Secret], answers_challenges: bool) -> bool {
+    let Some(index) = list.iter().position(|secret| secret.is_weak) else { return false };
+    let source = if answers_challenges {
+        "the answer to a challenge, which anyone can ask for; use a longer one, or turn the challenge off"
+    } else {
+        "one signed request; use a longer one"
+    };
+    tracing::warn!(
+        secret = index,
+        "a webhook secret has under {STRONG_KEY_BYTES} bytes, so it can be guessed offline from {source}"
+    );
+    true
 }

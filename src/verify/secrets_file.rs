@@ -4,76 +4,73 @@
 //! notifications miss the swap of a symlink further up the path, which is how Kubernetes updates.
 
 use std::fs::File;
-use std::io::Read;
-use std::path::{self, Path};
+use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use zeroize::Zeroizing;
 
-use super::key::{Secret, trim};
-use super::secrets::{Secrets, Shared, collect};
+use super::secret_texts::{SecretTexts, read_text};
 use crate::ConfigError;
 use crate::scheme::KeyRules;
 
 const INTERVAL: Duration = Duration::from_millis(200);
-const MAX_BYTES: usize = 64 << 10;
 
 /// The file's text, or why it could not be read.
 type Reading = Result<Zeroizing<String>, String>;
 
-pub(super) fn watch(rules: KeyRules, path: &Path) -> Result<Secrets, ConfigError> {
-    let first = read(path);
-    let secrets = Secrets::of(rules, parse(rules, path, &first)?);
-    let shared = Arc::downgrade(&secrets.0);
-    let spawned = path::absolute(path).and_then(|path| {
-        thread::Builder::new().name("webhook-secrets".into()).spawn(move || follow(&path, &shared, first))
-    });
-    spawned.map_err(|error| ConfigError::new(format!("cannot watch {}: {error}", path.display())))?;
-    Ok(secrets)
+/// Puts new secrets in the place of the present ones.
+type Apply<T> = fn(Arc<T>, &SecretTexts) -> Result<(), ConfigError>;
+
+pub(super) struct SecretsFile {
+    rules: KeyRules,
+    path: PathBuf,
+    reading: Reading,
 }
 
-fn follow(path: &Path, shared: &Weak<Shared>, mut applied: Reading) {
-    let mut previous = applied.clone();
-    loop {
-        thread::sleep(INTERVAL);
-        let Some(shared) = shared.upgrade() else { return };
-        let reading = read(path);
-        // Two readings must agree: a file caught in mid-write holds a short, guessable secret.
-        if reading != applied && reading == previous {
-            match parse(shared.rules, path, &reading) {
-                Ok(list) => {
-                    tracing::info!(path = %path.display(), secrets = list.len(), "reloaded the webhook secrets");
-                    shared.list.store(Arc::new(list));
+impl SecretsFile {
+    pub(super) fn open(rules: KeyRules, path: &Path) -> Self {
+        Self { rules, path: path.to_owned(), reading: read(path) }
+    }
+
+    pub(super) fn texts(&self) -> Result<SecretTexts, ConfigError> {
+        let text = self.reading.as_ref().map_err(ConfigError::new);
+        text.and_then(|text| SecretTexts::from_lines(self.rules, text))
+            .map_err(|error| ConfigError::new(format!("{}: {error}", self.path.display())))
+    }
+
+    /// Applies each change to `target`, in a thread that ends when `target` is dropped.
+    pub(super) fn follow<T: Send + Sync + 'static>(self, target: Weak<T>, apply: Apply<T>) -> Result<(), ConfigError> {
+        let name = self.path.display().to_string();
+        let spawned = path::absolute(&self.path).and_then(|path| {
+            let file = Self { path, ..self };
+            thread::Builder::new().name("webhook-secrets".into()).spawn(move || file.poll(&target, apply))
+        });
+        spawned.map(drop).map_err(|error| ConfigError::new(format!("cannot watch {name}: {error}")))
+    }
+
+    fn poll<T>(mut self, target: &Weak<T>, apply: Apply<T>) {
+        let mut previous = self.reading.clone();
+        loop {
+            thread::sleep(INTERVAL);
+            let Some(target) = target.upgrade() else { return };
+            let reading = read(&self.path);
+            // Two readings must agree: a file caught in mid-write holds a short, guessable secret.
+            if reading != self.reading && reading == previous {
+                self.reading = reading.clone();
+                match self.texts().and_then(|texts| apply(target, &texts).map(|()| texts.iter().count())) {
+                    Ok(secrets) => tracing::info!(path = %self.path.display(), secrets, "reloaded the webhook secrets"),
+                    Err(error) => {
+                        tracing::error!(%error, "cannot reload the webhook secrets; keeping the last good ones")
+                    }
                 }
-                Err(error) => tracing::error!(%error, "cannot reload the webhook secrets; keeping the last good ones"),
             }
-            applied = reading.clone();
+            previous = reading;
         }
-        previous = reading;
     }
 }
 
 fn read(path: &Path) -> Reading {
-    // Room for any usual file, since growing would leave a copy that is not zeroized.
-    let mut text = Zeroizing::new(String::with_capacity(4 << 10));
-    match File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_string(&mut text)) {
-        Ok(len) if len > MAX_BYTES => Err(format!("the file has over {MAX_BYTES} bytes")),
-        Ok(_) => Ok(text),
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            Err("the file is not UTF-8; save it as UTF-8".into())
-        }
-        Err(error) => Err(error.to_string()),
-    }
-}
-
-fn parse(rules: KeyRules, path: &Path, reading: &Reading) -> Result<Vec<Secret>, ConfigError> {
-    let in_file = |cause: &dyn std::fmt::Display| ConfigError::new(format!("{}: {cause}", path.display()));
-    let text = reading.as_ref().map_err(|cause| in_file(cause))?;
-    let lines = (1..).zip(text.lines().map(trim));
-    // A comment taken for a secret would be a key that anyone can guess.
-    let secrets = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    collect("the secret on line", secrets.map(|(number, line)| (number, Secret::parse(rules, line))))
-        .map_err(|error| in_file(&error))
+    File::open(path).map_err(|error| error.to_string()).and_then(read_text)
 }

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use bytes::Bytes;
 use http::Request;
-use tower_webhook::Scheme;
+use tower_webhook::{Scheme, Verifier, WebhookLayer};
 
 use crate::support::sender::{KEY, mac, secret_of};
 use crate::support::*;
@@ -56,4 +56,16 @@ fn the_verifier_answers_it_apart_and_never_takes_it_for_a_delivery() {
     assert_eq!(response.headers()["webhook-challenge-response"], format!("v1,{}", proof(KEY, "hello")));
     assert!(verifier.answer_challenge(&standard("a", "{}")).is_none());
     assert_eq!(verdict(&verifier, &with_header(standard("a", ""), "webhook-challenge", &["x"])), "challenge_refused");
+}
+
+#[tokio::test]
+async fn it_can_be_turned_off_and_then_shows_no_tenant() {
+    let tenants = WebhookLayer::builder(Scheme::standard()).tenants(async |_| Ok(None));
+    for builder in [standard_layer(), tenants] {
+        let answer = Rig::new(builder.answer_challenges(false)).send(challenge("hello")).await;
+        assert_eq!(answer, "400 challenge_refused");
+        assert!(!answer.headers.contains_key("webhook-challenge-response"));
+    }
+    let verifier = Verifier::builder(Scheme::standard()).secrets([SECRET]).answer_challenges(false).build().unwrap();
+    assert!(verifier.answer_challenge(&challenge("hello")).is_none());
 }

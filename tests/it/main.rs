@@ -12,6 +12,7 @@ mod model;
 mod mounting;
 mod options;
 mod outcomes;
+mod pasted_secrets;
 mod presets;
 #[cfg(feature = "ed25519")]
 mod public_keys;

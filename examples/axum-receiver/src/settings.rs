@@ -13,7 +13,7 @@ pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
     let mut origin = var("WEBHOOK_PUBLIC_ORIGIN")?;
     let mut is_trial = false;
     let secrets = match (var("WEBHOOK_SECRETS")?, var("WEBHOOK_SECRETS_FILE")?) {
-        (Some(list), None) => Secrets::new(&scheme, list.split(',')).context("WEBHOOK_SECRETS")?,
+        (Some(_), None) => Secrets::from_env(&scheme, "WEBHOOK_SECRETS")?,
         (None, Some(path)) => Secrets::from_file(&scheme, path).context("WEBHOOK_SECRETS_FILE")?,
         (Some(_), Some(_)) => bail!("set WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE, not both"),
         // One that is set and blank is a deployment gone wrong, and no trial.
@@ -33,7 +33,7 @@ pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
     // A scheme that does not sign the URL ignores the origin. Tried apart, so that an error is this one's.
     let origin = origin.unwrap_or_default();
     Verifier::builder(scheme.clone())
-        .secrets(secrets.clone())
+        .secrets([scheme.generate_secret()?])
         .public_origin(&origin)
         .build()
         .context("WEBHOOK_PUBLIC_ORIGIN")?;
@@ -41,6 +41,7 @@ pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
     if let Some(id) = var("WEBHOOK_ENDPOINT_ID")? {
         builder = builder.endpoint_id(id);
     }
+    builder = builder.answer_challenges(switch("WEBHOOK_CHALLENGE")?.unwrap_or(true));
     let layer = with_store(builder).await?.build().context("WEBHOOK_ENDPOINT_ID")?;
 
     if is_trial {
@@ -79,6 +80,15 @@ pub fn address(name: &str) -> Result<Option<SocketAddr>> {
     let Some(text) = var(name)? else { return Ok(None) };
     let address = text.to_socket_addrs().ok().and_then(|mut found| found.next());
     address.map(Some).with_context(|| format!("{name} must be a host and a port, such as 127.0.0.1:3000"))
+}
+
+fn switch(name: &str) -> Result<Option<bool>> {
+    match var(name)?.map(|text| text.to_ascii_lowercase()).as_deref() {
+        None => Ok(None),
+        Some("on" | "true" | "yes" | "1") => Ok(Some(true)),
+        Some("off" | "false" | "no" | "0") => Ok(Some(false)),
+        Some(_) => bail!("{name} must be on or off"),
+    }
 }
 
 /// A variable, trimmed. Blank is unset.

@@ -1,15 +1,14 @@
 //! What every subcommand takes.
 
-use std::env::{self, VarError};
+use std::env;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use tower_webhook::{Scheme, Secrets, Verifier, VerifierBuilder};
+use tower_webhook::{Scheme, SecretTexts, Verifier, VerifierBuilder};
 
 use crate::Error;
 
-const MAX_SECRETS_BYTES: u64 = 64 << 10;
 /// Over twice what any sender sends.
 pub const MAX_BODY_BYTES: u64 = 64 << 20;
 
@@ -36,26 +35,17 @@ pub struct Options {
 impl Options {
     /// The secrets' texts, which the scheme has accepted. A file is read once, so it may be a pipe.
     pub fn secrets(&self) -> Result<Vec<String>, Error> {
-        let (source, texts): (String, Vec<String>) = match (&self.secrets_file, env::var("WEBHOOK_SECRETS")) {
-            (Some(path), _) => {
-                let text = String::from_utf8(read(path, MAX_SECRETS_BYTES)?)
-                    .map_err(|_| format!("{}: the file is not UTF-8; save it as UTF-8", path.display()))?;
-                let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim);
-                (
-                    path.display().to_string(),
-                    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(String::from).collect(),
-                )
+        let texts = match &self.secrets_file {
+            Some(path) => {
+                let file = open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+                SecretTexts::from_reader(&self.scheme, file).map_err(|error| format!("{}: {error}", path.display()))?
             }
-            (None, Ok(list)) => {
-                ("WEBHOOK_SECRETS".into(), list.split(',').map(|text| text.trim().to_owned()).collect())
-            }
-            (None, Err(VarError::NotUnicode(_))) => return Err("WEBHOOK_SECRETS is not UTF-8".into()),
-            (None, Err(VarError::NotPresent)) => {
+            None if env::var_os("WEBHOOK_SECRETS").is_none() => {
                 return Err("no secret: set WEBHOOK_SECRETS, or give --secrets-file".into());
             }
+            None => SecretTexts::from_env(&self.scheme, "WEBHOOK_SECRETS")?,
         };
-        Secrets::new(&self.scheme, &texts).map_err(|error| format!("{source}: {error}"))?;
-        Ok(texts)
+        Ok(texts.iter().map(String::from).collect())
     }
 
     /// A verifier that lacks only its secrets. `origin` stands in for `--public-origin`.
@@ -71,13 +61,15 @@ impl Options {
 /// A file, or standard input for `-`.
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let read = || -> io::Result<Vec<u8>> {
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
-        if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        if open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
             return Err(io::Error::other(format!("it has over {limit} bytes")));
         }
         Ok(bytes)
     };
     read().map_err(|error| format!("cannot read {}: {error}", path.display()).into())
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }

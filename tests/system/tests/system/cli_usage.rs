@@ -14,6 +14,7 @@ fn usage_and_connection_errors_exit_with_2_and_name_their_cause() {
         (format!("send {closed}"), SECRET, format!("error: no answer from {closed}: ")),
         (format!("check {closed}"), SECRET, format!("error: no answer from {closed}: ")),
         (format!("send {closed}"), "whsec_hunter2!", "error: WEBHOOK_SECRETS: secret 1 is not valid base64\n".into()),
+        (format!("send {closed}"), "hunter2,hunter2hunter2", "put the secrets in a file".into()),
         (format!("send {closed} --scheme strype"), SECRET, "the known ones are standard, linkharbor, stripe".into()),
         (format!("send {closed} --redelivery-of a"), SECRET, "--redelivery-of is for linkharbor".into()),
         (format!("send {closed} --body no-such-file"), SECRET, "error: cannot read no-such-file: ".into()),
@@ -42,6 +43,7 @@ fn a_secrets_file_reads_as_it_does_in_the_library() {
         1
     );
     assert_has(&verify(b"\xFF\xFEw\0")["error"], "the file is not UTF-8; save it as UTF-8");
+    assert_has(&verify(b"# settings\nNODE_ENV=production\n")["error"], "line 2 looks like a NAME=value line");
     assert_has(&verify(b"\n")["error"], "there is no secret");
 }
 

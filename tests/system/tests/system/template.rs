@@ -26,11 +26,35 @@ fn a_signed_event_is_handled_once() {
 
 #[test]
 fn settings_are_taken_as_people_type_them() {
-    let settings =
-        [("WEBHOOK_SCHEME", " LinkHarbor\r"), ("WEBHOOK_SECRETS", "new, old\r\n"), ("WEBHOOK_STORE", "Memory")];
+    let settings = [
+        ("WEBHOOK_SCHEME", " LinkHarbor\r"),
+        ("WEBHOOK_SECRETS", "the new one, the old one\r\n"),
+        ("WEBHOOK_STORE", "Memory"),
+    ];
     let template = Receiver::template(&settings);
-    for (secret, due) in [("new", 204), ("old", 204), ("other", 401)] {
+    for (secret, due) in [("the new one", 204), ("the old one", 204), ("other", 401)] {
         assert_eq!(post(&template.url, &signer("linkharbor", secret).sign_test_event().unwrap()), due);
+    }
+}
+
+#[test]
+fn a_secret_as_supabase_shows_it_is_one_secret() {
+    let template = Receiver::template(&[("WEBHOOK_SECRETS", &format!("v1,{SECRET}"))]);
+    // `v1` read as base64.
+    let guessed = signer("standard", "whsec_vg==").sign_test_event().unwrap();
+    assert_eq!([post(&template.url, &guessed), template.send("a", "{}")], [401, 204]);
+    let run = Run::of(&mut cli_command(&format!("check {}", template.url), &format!("v1,{SECRET}")), b"");
+    assert_eq!(run.code, 0, "{run:?}");
+}
+
+#[test]
+fn a_short_secret_works_with_one_warning_and_the_challenge_can_be_turned_off() {
+    let challenge = http::Request::post("/").header("webhook-challenge", "a").body("".into()).unwrap();
+    for (setting, status) in [("", 204), ("Off", 400)] {
+        let template = Receiver::template(&[("WEBHOOK_SECRETS", "c2hvcnQ"), ("WEBHOOK_CHALLENGE", setting)]);
+        assert_eq!(post(&template.url, &signer("standard", "c2hvcnQ").sign_test_event().unwrap()), 204);
+        assert_eq!(post(&template.url, &challenge), status);
+        assert_eq!(template.process.log().matches("can be guessed offline").count(), 1);
     }
 }
 
@@ -55,6 +79,10 @@ fn a_bad_setting_stops_it_and_is_named() {
         ("WEBHOOK_SCHEME", "square", "WEBHOOK_PUBLIC_ORIGIN: square signs the URL"),
         ("WEBHOOK_SECRETS", "whsec_hunter2!", "WEBHOOK_SECRETS: secret 1 is not valid base64"),
         ("WEBHOOK_SECRETS", "\"hunter2\"", "WEBHOOK_SECRETS is still in quotes"),
+        ("WEBHOOK_SECRETS", "k9,hunter2hunter2", "WEBHOOK_SECRETS: piece 1 of the comma-separated list has under 8"),
+        ("WEBHOOK_SECRETS", "${hunter2}", "WEBHOOK_SECRETS: secret 1 looks like a variable"),
+        ("WEBHOOK_SECRETS", r#"{"a":"hunter2","b":1}"#, "WEBHOOK_SECRETS: secret 1 looks like JSON"),
+        ("WEBHOOK_CHALLENGE", "hunter2", "WEBHOOK_CHALLENGE must be on or off"),
         ("WEBHOOK_SECRETS", " ", "WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE is set, but empty"),
         ("WEBHOOK_SECRETS_FILE", "secrets", "set WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE, not both"),
         ("WEBHOOK_ENDPOINT_ID", "a.b", "WEBHOOK_ENDPOINT_ID: endpoint_id must not"),

@@ -1,0 +1,130 @@
+//! Recognises text that was given as a secret and plainly is none.
+//!
+//! Anyone can guess `NODE_ENV=production` or `${SECRET}`, so such a key lets forgeries in. A real
+//! secret may hold `=`, `:`, `$` or spaces, though, so each rule asks for more than one character.
+
+use serde::de::IgnoredAny;
+
+const SETTING: &str = "looks like a NAME=value line of a .env file; give the value alone";
+const JSON: &str = "looks like JSON; give the value of the secret alone";
+const YAML: &str = "looks like YAML; give the value of the secret alone";
+const PLACEHOLDER: &str = "looks like a variable or a placeholder that was never replaced by its value";
+
+/// What templates and scripts print for a variable that is not set, and what manuals print.
+const NO_VALUE: [&str; 6] = ["undefined", "null", "None", "nil", "[object Object]", "whsec_..."];
+/// How a reference to a secret starts, where something else should have looked it up.
+const REFERENCES: [&str; 5] =
+    ["arn:aws:secretsmanager:", "arn:aws:ssm:", "op://", "@Microsoft.KeyVault(", "/run/secrets/"];
+
+/// Why `text` is not a secret, as the rest of a sentence that starts "secret 2".
+pub(super) fn fault_of(text: &str) -> Option<&'static str> {
+    if is_placeholder(text) {
+        Some(PLACEHOLDER)
+    } else if is_json(text) {
+        Some(JSON)
+    } else if is_setting(text) {
+        Some(SETTING)
+    } else if is_yaml(text) {
+        Some(YAML)
+    } else {
+        None
+    }
+}
+
+/// Why the lines of a file are not secrets, though each alone could be one.
+pub(super) fn fault_of_lines(lines: &[&str]) -> Option<&'static str> {
+    let is_section = |line: &str| between(line, "[", "]").is_some_and(is_name);
+    let is_assignment = |line: &str| assignment(line).is_some_and(|(_, value)| !is_padding(value));
+    let opens_block = |line: &str| line.strip_suffix(':').is_some_and(is_name);
+    let is_yaml_line = |line: &str| line.starts_with("- ") || opens_block(line) || mapping(line).is_some();
+
+    let is_several = lines.len() > 1;
+    if is_several && lines.iter().all(|line| is_assignment(line) || is_section(line)) {
+        Some(SETTING)
+    } else if is_several && lines.iter().any(|line| opens_block(line)) {
+        Some(YAML)
+    } else {
+        let is_list = lines.first().is_some_and(|line| line.starts_with("- "));
+        ((is_several || is_list) && lines.iter().all(|line| is_yaml_line(line))).then_some(YAML)
+    }
+}
+
+fn is_placeholder(text: &str) -> bool {
+    let is_words = |text: &str| text.len() > 2 && text.chars().all(|c| c.is_ascii_alphabetic() || " _-".contains(c));
+    let is_variable = |name: &str| is_variable_name(name) || (is_words(name) && name.contains('_'));
+    let expansion = text.split_once("${").and_then(|(_, rest)| rest.split_once('}'));
+    NO_VALUE.contains(&text)
+        || REFERENCES.iter().any(|start| text.starts_with(start))
+        || [("${", "}"), ("$(", ")"), ("{{", "}}")].iter().any(|(open, close)| between(text, open, close).is_some())
+        || expansion.is_some_and(|(name, _)| is_variable(name))
+        || text.strip_prefix("$env:").or(text.strip_prefix('$')).is_some_and(is_variable)
+        || between(text, "%", "%").is_some_and(is_variable)
+        || between(text.trim_start_matches("whsec_"), "<", ">").is_some_and(is_words)
+}
+
+/// A whole document, the first line of one, or the start of one that was split at its commas.
+fn is_json(text: &str) -> bool {
+    let Some(rest) = text.strip_prefix(['{', '[']).map(str::trim_start) else { return false };
+    let string = rest.trim_start_matches('{').strip_prefix('"').and_then(|rest| rest.split_once('"'));
+    rest.is_empty()
+        || string.is_some_and(|(_, after)| after.is_empty() || after.trim_start().starts_with(':'))
+        || serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
+fn is_setting(text: &str) -> bool {
+    let exported = text.strip_prefix("export ");
+    assignment(exported.unwrap_or(text)).is_some_and(|(name, value)| {
+        // Base64 may end in `=`, but no real one consists of words.
+        let names_variable = is_variable_name(name) && !(is_padding(value) && !name.contains('_'));
+        let is_compound = name.contains(['_', '.', '-']);
+        exported.is_some()
+            || names_variable
+            || value.starts_with("whsec_")
+            || (names_a_secret(name) && !is_padding(value) && (is_compound || value.starts_with(['"', '\''])))
+    })
+}
+
+fn is_yaml(text: &str) -> bool {
+    text == "---"
+        || mapping(text).is_some_and(|(name, value)| {
+            value.starts_with("whsec_") || (!value.contains(' ') && (names_a_secret(name) || is_variable_name(name)))
+        })
+}
+
+/// The two sides of `name=value`.
+fn assignment(text: &str) -> Option<(&str, &str)> {
+    let (name, value) = text.split_once('=')?;
+    is_name(name.trim_end()).then(|| (name.trim_end(), value.trim_start()))
+}
+
+/// The two sides of `name: value`.
+fn mapping(text: &str) -> Option<(&str, &str)> {
+    let (name, value) = text.split_once(": ")?;
+    is_name(name).then(|| (name, value.trim_start()))
+}
+
+fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
+
+/// Such as `PORT` or `DB_HOST_2`. A short run of capitals and digits could start a random secret.
+fn is_variable_name(text: &str) -> bool {
+    let is_capital = |c: char| c.is_ascii_uppercase();
+    let is_words = text.contains('_') && text.chars().all(|c| is_capital(c) || c.is_ascii_digit() || c == '_');
+    text.len() >= 4 && text.starts_with(is_capital) && (is_words || text.chars().all(is_capital))
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["secret", "secrets", "key", "token", "password"].iter().any(|end| name.ends_with(end))
+}
+
+/// What follows the first `=` of a base64 text.
+fn is_padding(value: &str) -> bool {
+    matches!(value, "" | "=")
+}
+
+fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
+    text.strip_prefix(open)?.strip_suffix(close)
+}
