@@ -9,13 +9,30 @@ use tower_webhook::Body;
 const COUNT: usize = 4096;
 
 fn main() {
-    println!("| allocations (bytes) | {} |\n|---|--:|--:|--:|--:|", NAMES[1..].join(" | "));
-    for (sender, bytes) in [(Sender::Standard, 1 << 10), (Sender::Standard, 20 << 10), (Sender::LinkHarbor, 1 << 10)] {
-        let workload = Workload { sender, bytes, secrets: 1 };
+    println!(
+        "| allocations (bytes) | {} |\n|---|--:|--:|--:|--:|",
+        NAMES[1..].join(" | ")
+    );
+    for (sender, bytes) in [
+        (Sender::Standard, 1 << 10),
+        (Sender::Standard, 20 << 10),
+        (Sender::LinkHarbor, 1 << 10),
+    ] {
+        let workload = Workload {
+            sender,
+            bytes,
+            secrets: 1,
+        };
         let requests = workload.requests(COUNT);
         // The layer takes its requests by value, and the benchmark's copies are not its doing.
-        let copy =
-            || drop(black_box(requests.iter().map(|request| request.clone().map(Body::from)).collect::<Vec<_>>()));
+        let copy = || {
+            drop(black_box(
+                requests
+                    .iter()
+                    .map(|request| request.clone().map(Body::from))
+                    .collect::<Vec<_>>(),
+            ))
+        };
         copy();
         let copies = allocation_counter::measure(copy);
 
@@ -26,7 +43,11 @@ fn main() {
                 continue;
             };
             let total = allocation_counter::measure(|| _ = contender(&requests));
-            let apart = if name == "whole layer" { copies } else { Default::default() };
+            let apart = if name == "whole layer" {
+                copies
+            } else {
+                Default::default()
+            };
             let each = |total: u64, apart: u64| (total - apart) as f64 / COUNT as f64;
             print!(
                 " {:.0} ({:.0}) |",

@@ -45,20 +45,38 @@ fn serve(layer: impl AsyncFnOnce() -> Option<WebhookLayerBuilder> + Send + 'stat
 }
 
 fn wire(request: &Request<Bytes>) -> Vec<u8> {
-    let headers = request.headers().iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
-    [format!("POST /webhooks HTTP/1.1\r\n{}\r\n", headers.collect::<String>()).as_bytes(), request.body()].concat()
+    let headers = request
+        .headers()
+        .iter()
+        .map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
+    [
+        format!(
+            "POST /webhooks HTTP/1.1\r\n{}\r\n",
+            headers.collect::<String>()
+        )
+        .as_bytes(),
+        request.body(),
+    ]
+    .concat()
 }
 
 /// Sends one request after another, and gives the time of each.
 async fn connection(address: SocketAddr, requests: &[Vec<u8>]) -> Vec<Duration> {
-    let (mut stream, mut answer, mut times) = (TcpStream::connect(address).await.unwrap(), Vec::new(), Vec::new());
+    let (mut stream, mut answer, mut times) = (
+        TcpStream::connect(address).await.unwrap(),
+        Vec::new(),
+        Vec::new(),
+    );
     stream.set_nodelay(true).unwrap();
     for request in requests {
         let start = Instant::now();
         stream.write_all(request).await.unwrap();
         answer.clear();
         while !answer.ends_with(b"\r\n\r\n") {
-            assert!(stream.read_buf(&mut answer).await.unwrap() > 0 && answer.starts_with(b"HTTP/1.1 204"));
+            assert!(
+                stream.read_buf(&mut answer).await.unwrap() > 0
+                    && answer.starts_with(b"HTTP/1.1 204")
+            );
         }
         times.push(start.elapsed());
     }
@@ -67,9 +85,19 @@ async fn connection(address: SocketAddr, requests: &[Vec<u8>]) -> Vec<Duration> 
 
 /// Requests a second, and the 99th percentile in milliseconds.
 async fn load(address: SocketAddr, each: usize) -> (f64, f64) {
-    let requests: Vec<Vec<u8>> = WORKLOAD.requests(CONNECTIONS * each).iter().map(wire).collect();
+    let requests: Vec<Vec<u8>> = WORKLOAD
+        .requests(CONNECTIONS * each)
+        .iter()
+        .map(wire)
+        .collect();
     let start = Instant::now();
-    let mut times = join_all(requests.chunks(each).map(|requests| connection(address, requests))).await.concat();
+    let mut times = join_all(
+        requests
+            .chunks(each)
+            .map(|requests| connection(address, requests)),
+    )
+    .await
+    .concat();
     let rate = times.len() as f64 / start.elapsed().as_secs_f64();
     times.sort();
     (rate, times[times.len() * 99 / 100].as_secs_f64() * 1e3)
@@ -80,8 +108,12 @@ async fn bytes_a_key(store: impl Store, size: impl Fn() -> String) -> f64 {
     let start = size();
     for batch in 0..KEYS / 100 {
         let key = |index: usize| Key::new("size", None, &format!("{batch} {index}"));
-        let completes = (0..100).map(|index| store.complete(key(index), Duration::from_secs(86_400)));
-        join_all(completes).await.into_iter().for_each(Result::unwrap);
+        let completes =
+            (0..100).map(|index| store.complete(key(index), Duration::from_secs(86_400)));
+        join_all(completes)
+            .await
+            .into_iter()
+            .for_each(Result::unwrap);
     }
     (size() - start) / KEYS as f64
 }
@@ -89,12 +121,24 @@ async fn bytes_a_key(store: impl Store, size: impl Fn() -> String) -> f64 {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let (redis, postgres) = (Redis::start(""), Postgres::start(&[]));
-    let used =
-        || redis.cli("info memory").lines().find_map(|line| line.strip_prefix("used_memory:")).unwrap().to_owned();
-    println!("bytes a key in Redis: {:.0}", bytes_a_key(RedisStore::connect(&redis.url()).await.unwrap(), used).await);
+    let used = || {
+        redis
+            .cli("info memory")
+            .lines()
+            .find_map(|line| line.strip_prefix("used_memory:"))
+            .unwrap()
+            .to_owned()
+    };
+    println!(
+        "bytes a key in Redis: {:.0}",
+        bytes_a_key(RedisStore::connect(&redis.url()).await.unwrap(), used).await
+    );
     let used = || postgres.sql("SELECT pg_total_relation_size('tower_webhook_done')");
     let store = PostgresStore::connect(&postgres.url()).await.unwrap();
-    println!("bytes a key in Postgres: {:.0}\n", bytes_a_key(store, used).await);
+    println!(
+        "bytes a key in Postgres: {:.0}\n",
+        bytes_a_key(store, used).await
+    );
 
     let (redis_url, postgres_url) = (redis.url(), postgres.url());
     let servers = thread::spawn(|| {
@@ -104,12 +148,16 @@ async fn main() {
             (
                 "Redis",
                 500,
-                serve(async move || Some(builder().store("s", RedisStore::connect(&redis_url).await.unwrap()))),
+                serve(async move || {
+                    Some(builder().store("s", RedisStore::connect(&redis_url).await.unwrap()))
+                }),
             ),
             (
                 "Postgres",
                 100,
-                serve(async move || Some(builder().store("s", PostgresStore::connect(&postgres_url).await.unwrap()))),
+                serve(async move || {
+                    Some(builder().store("s", PostgresStore::connect(&postgres_url).await.unwrap()))
+                }),
             ),
         ]
     });
@@ -122,7 +170,16 @@ async fn main() {
     println!("| | requests a second | of axum alone | p99, ms |\n|---|--:|--:|--:|");
     for ((name, ..), own) in servers.iter().zip(&results) {
         let (rates, tails) = own.iter().copied().unzip();
-        let share = median(own.iter().zip(&results[0]).map(|(own, alone)| own.0 / alone.0).collect());
-        println!("| {name} | {:.0} | {share:.2} | {:.2} |", median(rates), median(tails));
+        let share = median(
+            own.iter()
+                .zip(&results[0])
+                .map(|(own, alone)| own.0 / alone.0)
+                .collect(),
+        );
+        println!(
+            "| {name} | {:.0} | {share:.2} | {:.2} |",
+            median(rates),
+            median(tails)
+        );
     }
 }

@@ -24,13 +24,18 @@ const MIB: f64 = (1 << 20) as f64;
 /// A size in bytes from `/proc/self/status`.
 fn status(field: &str) -> f64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
     kib.unwrap().trim().parse::<f64>().unwrap() * 1024.0
 }
 
 fn layer(capacity: u64) -> WebhookLayer {
     let builder = WebhookLayer::builder(WORKLOAD.scheme()).secrets(WORKLOAD.secrets());
-    builder.store("bench", MemoryStore::with_capacity(capacity)).build().unwrap()
+    builder
+        .store("bench", MemoryStore::with_capacity(capacity))
+        .build()
+        .unwrap()
 }
 
 fn fill(contender: &mut Contender, keys: usize) {
@@ -38,7 +43,10 @@ fn fill(contender: &mut Contender, keys: usize) {
 }
 
 fn filling() {
-    let (mut small, mut large) = (contenders::layer(&layer(50_000)), contenders::layer(&layer(500_000)));
+    let (mut small, mut large) = (
+        contenders::layer(&layer(50_000)),
+        contenders::layer(&layer(500_000)),
+    );
     fill(&mut small, 100_000);
     println!("| deliveries | resident growth, MiB | bytes a key |\n|--:|--:|--:|");
     let (start, mut sent) = (status("VmRSS:"), 0);
@@ -46,13 +54,20 @@ fn filling() {
         fill(&mut large, total - sent);
         sent = total;
         let growth = status("VmRSS:") - start;
-        println!("| {total} | {:.0} | {:.0} |", growth / MIB, growth / total.min(500_000) as f64);
+        println!(
+            "| {total} | {:.0} | {:.0} |",
+            growth / MIB,
+            growth / total.min(500_000) as f64
+        );
     }
     let ratio = |_: usize| {
         let (first, second) = (WORKLOAD.requests(BATCH), WORKLOAD.requests(BATCH));
         large(&first).div_duration_f64(small(&second))
     };
-    println!("\ntime at 500,000 keys / at 50,000, both full: {:.2}", median((0..401).map(ratio).collect()));
+    println!(
+        "\ntime at 500,000 keys / at 50,000, both full: {:.2}",
+        median((0..401).map(ratio).collect())
+    );
 }
 
 /// 500 uploads that stop one byte under the limit: 1,000 MiB offered to a budget of 256.
@@ -63,13 +78,21 @@ async fn stalled_uploads(read_buffer_kib: usize) {
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             let (stream, service) = (TokioIo::new(stream), TowerToHyperService::new(app.clone()));
-            tokio::spawn(http1::Builder::new().max_buf_size(read_buffer_kib << 10).serve_connection(stream, service));
+            tokio::spawn(
+                http1::Builder::new()
+                    .max_buf_size(read_buffer_kib << 10)
+                    .serve_connection(stream, service),
+            );
         }
     });
 
     let request = WORKLOAD.requests(1).remove(0);
     let mut head = format!("POST / HTTP/1.1\r\ncontent-length: {}\r\n", 2 << 20);
-    for (name, value) in request.headers().iter().filter(|(name, _)| name.as_str().starts_with("webhook-")) {
+    for (name, value) in request
+        .headers()
+        .iter()
+        .filter(|(name, _)| name.as_str().starts_with("webhook-"))
+    {
         head += &format!("{name}: {}\r\n", value.to_str().unwrap());
     }
     let upload = [head.as_bytes(), b"\r\n", &vec![b'x'; (2 << 20) - 1]].concat();
@@ -94,6 +117,12 @@ fn main() {
     filling();
     // Each in a process of its own, since memory that one part frees would be taken up unseen by the next.
     for kib in ["64", "408"] {
-        assert!(Command::new(env::current_exe().unwrap()).env("READ_BUFFER", kib).status().unwrap().success());
+        assert!(
+            Command::new(env::current_exe().unwrap())
+                .env("READ_BUFFER", kib)
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 }

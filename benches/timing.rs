@@ -11,19 +11,29 @@ use bytes::Bytes;
 use http::Request;
 use tower_webhook::{RejectionKind, Verifier};
 
-const WORKLOAD: Workload = Workload { bytes: 256, ..Workload::USUAL };
+const WORKLOAD: Workload = Workload {
+    bytes: 256,
+    ..Workload::USUAL
+};
 const SAMPLES: usize = 4_000_000;
 const BATCH: usize = 500;
 
 /// Whether it was the last byte that was wrong, and nanoseconds.
 type Sample = (bool, f64);
 
-fn sample(valid: &Request<Bytes>, signature: &[u8], refuse: impl Fn(&Request<Bytes>, &[u8])) -> Vec<Sample> {
+fn sample(
+    valid: &Request<Bytes>,
+    signature: &[u8],
+    refuse: impl Fn(&Request<Bytes>, &[u8]),
+) -> Vec<Sample> {
     let forge = |_: usize| {
-        let (is_last, mut wrong, mut request) = (fastrand::bool(), signature.to_vec(), valid.clone());
+        let (is_last, mut wrong, mut request) =
+            (fastrand::bool(), signature.to_vec(), valid.clone());
         wrong[usize::from(is_last) * 31] ^= fastrand::u8(1..);
         let header = format!("v1,{}", BASE64_STANDARD.encode(&wrong));
-        request.headers_mut().insert("webhook-signature", header.try_into().unwrap());
+        request
+            .headers_mut()
+            .insert("webhook-signature", header.try_into().unwrap());
         (is_last, request, wrong)
     };
     let mut samples = Vec::with_capacity(SAMPLES);
@@ -41,12 +51,23 @@ fn sample(valid: &Request<Bytes>, signature: &[u8], refuse: impl Fn(&Request<Byt
 /// The difference of the classes' means, and Welch's t.
 fn welch(samples: &[Sample]) -> (f64, f64) {
     let [(first, first_error), (last, last_error)] = [false, true].map(|class| {
-        let times = || samples.iter().filter(|(is_last, _)| *is_last == class).map(|(_, time)| time);
+        let times = || {
+            samples
+                .iter()
+                .filter(|(is_last, _)| *is_last == class)
+                .map(|(_, time)| time)
+        };
         let count = times().count() as f64;
         let mean = times().sum::<f64>() / count;
-        (mean, times().map(|time| (time - mean).powi(2)).sum::<f64>() / (count - 1.0) / count)
+        (
+            mean,
+            times().map(|time| (time - mean).powi(2)).sum::<f64>() / (count - 1.0) / count,
+        )
     });
-    (last - first, (last - first) / (first_error + last_error).sqrt())
+    (
+        last - first,
+        (last - first) / (first_error + last_error).sqrt(),
+    )
 }
 
 fn report(name: &str, mut samples: Vec<Sample>) {
@@ -61,10 +82,19 @@ fn report(name: &str, mut samples: Vec<Sample>) {
 
 fn main() {
     let (valid, now) = (WORKLOAD.requests(1).remove(0), SystemTime::now());
-    let signature = BASE64_STANDARD.decode(&valid.headers()["webhook-signature"].as_bytes()[3..]).unwrap();
-    let verifier = Verifier::builder(WORKLOAD.scheme()).secrets(WORKLOAD.secrets()).clock(move || now).build().unwrap();
+    let signature = BASE64_STANDARD
+        .decode(&valid.headers()["webhook-signature"].as_bytes()[3..])
+        .unwrap();
+    let verifier = Verifier::builder(WORKLOAD.scheme())
+        .secrets(WORKLOAD.secrets())
+        .clock(move || now)
+        .build()
+        .unwrap();
     let verify = |request: &Request<Bytes>, _: &[u8]| {
-        assert_eq!(verifier.verify(request).unwrap_err().kind(), RejectionKind::SignatureMismatch);
+        assert_eq!(
+            verifier.verify(request).unwrap_err().kind(),
+            RejectionKind::SignatureMismatch
+        );
     };
     let leaky = |request: &Request<Bytes>, wrong: &[u8]| {
         verify(request, wrong);
@@ -72,5 +102,8 @@ fn main() {
     };
     println!("| | last − first byte wrong, ns | largest \\|t\\| |\n|---|--:|--:|");
     report("`Verifier::verify`", sample(&valid, &signature, verify));
-    report("control: the same, and a comparison that exits early", sample(&valid, &signature, leaky));
+    report(
+        "control: the same, and a comparison that exits early",
+        sample(&valid, &signature, leaky),
+    );
 }

@@ -30,8 +30,13 @@ async fn handle(request: Request<Body>) -> Result<Response<Body>, Infallible> {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    let scheme: Scheme = env::var("WEBHOOK_SCHEME").as_deref().unwrap_or("standard").parse()?;
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
+    let scheme: Scheme = env::var("WEBHOOK_SCHEME")
+        .as_deref()
+        .unwrap_or("standard")
+        .parse()?;
     let secrets = Secrets::from_env(&scheme, "WEBHOOK_SECRETS")?;
     let layer = WebhookLayer::new(scheme, secrets)?;
 
@@ -48,11 +53,14 @@ async fn main() -> Result<(), BoxError> {
         }
     });
 
-    let listener = TcpListener::bind(env::var("LISTEN").as_deref().unwrap_or("127.0.0.1:3000")).await?;
+    let listener =
+        TcpListener::bind(env::var("LISTEN").as_deref().unwrap_or("127.0.0.1:3000")).await?;
     let mut stop = pin!(stop_signal());
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(10)).max_buf_size(64 << 10);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(Duration::from_secs(10))
+        .max_buf_size(64 << 10);
     tracing::info!("listening on http://{}/webhooks", listener.local_addr()?);
     loop {
         tokio::select! {
@@ -81,7 +89,8 @@ fn answer(status: StatusCode) -> Response<Body> {
 async fn stop_signal() -> std::io::Result<()> {
     #[cfg(unix)]
     {
-        let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+        let mut terminate =
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
         tokio::select! {
             _ = terminate.recv() => Ok(()),
             interrupted = tokio::signal::ctrl_c() => interrupted,

@@ -47,7 +47,10 @@ async fn receive(State(pool): State<PgPool>, delivery: Delivery) -> StatusCode {
 
 async fn enqueue(pool: &PgPool, delivery: &Delivery) -> Result<(), BoxError> {
     let mut transaction = pool.begin().await?;
-    sqlx::query("INSERT INTO inbox (body) VALUES ($1)").bind(&delivery.body()[..]).execute(&mut *transaction).await?;
+    sqlx::query("INSERT INTO inbox (body) VALUES ($1)")
+        .bind(&delivery.body()[..])
+        .execute(&mut *transaction)
+        .await?;
     // The row and the record that the event is done commit together, or neither does.
     delivery.commit(transaction).await?;
     Ok(())
@@ -71,10 +74,14 @@ async fn work_once(pool: &PgPool) -> Result<bool, sqlx::Error> {
     .bind(MAX_ATTEMPTS)
     .fetch_optional(&mut *transaction)
     .await?;
-    let Some((id, body)) = due else { return Ok(false) };
+    let Some((id, body)) = due else {
+        return Ok(false);
+    };
 
     // In a task, so that a panic counts as a failure and does not end the worker.
-    let result = tokio::spawn(async move { process(&body).await }).await.unwrap_or_else(|panic| Err(panic.into()));
+    let result = tokio::spawn(async move { process(&body).await })
+        .await
+        .unwrap_or_else(|panic| Err(panic.into()));
     let next = match result {
         Ok(()) => sqlx::query("DELETE FROM inbox WHERE id = $1").bind(id),
         Err(error) => sqlx::query(
@@ -91,7 +98,9 @@ async fn work_once(pool: &PgPool) -> Result<bool, sqlx::Error> {
 
 async fn work(pool: PgPool) {
     loop {
-        let worked = work_once(&pool).await.inspect_err(|error| tracing::error!(%error, "cannot read the inbox"));
+        let worked = work_once(&pool)
+            .await
+            .inspect_err(|error| tracing::error!(%error, "cannot read the inbox"));
         if !matches!(worked, Ok(true)) {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
@@ -100,20 +109,28 @@ async fn work(pool: PgPool) {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
     let pool = PgPool::connect(&env::var("DATABASE_URL").map_err(|_| "set DATABASE_URL")?).await?;
     sqlx::raw_sql(INBOX).execute(&pool).await?;
     tokio::spawn(work(pool.clone()));
 
-    let scheme: Scheme = env::var("WEBHOOK_SCHEME").as_deref().unwrap_or("standard").parse()?;
+    let scheme: Scheme = env::var("WEBHOOK_SCHEME")
+        .as_deref()
+        .unwrap_or("standard")
+        .parse()?;
     let secrets = Secrets::from_env(&scheme, "WEBHOOK_SECRETS")?;
     let layer = WebhookLayer::builder(scheme)
         .secrets(secrets)
         .store("inbox", PostgresStore::from_pool(&pool).await?)
         .build()?;
-    let app = Router::new().route("/webhooks", post(receive).route_layer(layer)).with_state(pool);
+    let app = Router::new()
+        .route("/webhooks", post(receive).route_layer(layer))
+        .with_state(pool);
 
-    let listener = TcpListener::bind(env::var("LISTEN").as_deref().unwrap_or("127.0.0.1:3000")).await?;
+    let listener =
+        TcpListener::bind(env::var("LISTEN").as_deref().unwrap_or("127.0.0.1:3000")).await?;
     tracing::info!("listening on http://{}/webhooks", listener.local_addr()?);
     Ok(axum::serve(listener, app).await?)
 }

@@ -37,7 +37,10 @@ impl Delivery {
     pub fn event_type(&self) -> Option<&str> {
         let find = || {
             let found = json::find(self.body(), &*self.0.facts.event_type_paths);
-            found.into_iter().find_map(|value| json::text(value?)).map(Box::from)
+            found
+                .into_iter()
+                .find_map(|value| json::text(value?))
+                .map(Box::from)
         };
         self.0.event_type.get_or_init(find).as_deref()
     }
@@ -72,7 +75,11 @@ impl Delivery {
 
     #[inline]
     pub(crate) fn new(facts: Facts, receipt: Option<Receipt>) -> Self {
-        Self(Arc::new(Inner { facts, receipt, event_type: OnceLock::new() }))
+        Self(Arc::new(Inner {
+            facts,
+            receipt,
+            event_type: OnceLock::new(),
+        }))
     }
 
     pub(crate) fn receipt(&self) -> Option<&Receipt> {

@@ -13,7 +13,11 @@ impl ConfigError {
 
     /// Fails with `cause` unless `condition` holds.
     pub(crate) fn unless(condition: bool, cause: impl fmt::Display) -> Result<(), Self> {
-        if condition { Ok(()) } else { Err(Self(cause.to_string())) }
+        if condition {
+            Ok(())
+        } else {
+            Err(Self(cause.to_string()))
+        }
     }
 }
 

@@ -37,9 +37,14 @@ impl Path {
     pub(crate) fn new(pointer: &str) -> Self {
         let unescape = |name: &str| name.replace("~1", "/").replace("~0", "~");
         let mut names = pointer.split('/').skip(1).map(unescape);
-        let (first, rest): (String, Vec<String>) = (names.next().unwrap_or_default(), names.collect());
+        let (first, rest): (String, Vec<String>) =
+            (names.next().unwrap_or_default(), names.collect());
         let last = Some(rest.last().unwrap_or(&first))
-            .filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') && !name.is_empty())
+            .filter(|name| {
+                name.bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+                    && !name.is_empty()
+            })
             .map(|name| Box::new(Finder::new(&format!("\"{name}\"")).into_owned()));
         Self { first, rest, last }
     }
@@ -48,15 +53,27 @@ impl Path {
     /// It looks at every place that could be the field, at any depth, many times faster than a parse.
     pub(crate) fn has_no_text_but(&self, text: &str, body: &[u8]) -> bool {
         static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r"\u00"));
-        let Some(name) = self.last.as_ref().filter(|_| !text.contains(['"', '\\'])) else { return false };
-        let after = |start: usize, finder: &Finder<'_>| body.get(start + finder.needle().len()..).unwrap_or_default();
+        let Some(name) = self.last.as_ref().filter(|_| !text.contains(['"', '\\'])) else {
+            return false;
+        };
+        let after = |start: usize, finder: &Finder<'_>| {
+            body.get(start + finder.needle().len()..)
+                .unwrap_or_default()
+        };
         let is_other_text = |after_name: &[u8]| match after_name.trim_ascii_start() {
-            [b':', value @ ..] => (value.trim_ascii_start().strip_prefix(b"\""))
-                .is_some_and(|string| !matches!(string.strip_prefix(text.as_bytes()), Some([b'"', ..]))),
+            [b':', value @ ..] => {
+                (value.trim_ascii_start().strip_prefix(b"\"")).is_some_and(|string| {
+                    !matches!(string.strip_prefix(text.as_bytes()), Some([b'"', ..]))
+                })
+            }
             _ => false,
         };
-        !name.find_iter(body).any(|start| is_other_text(after(start, name)))
-            && !ESCAPE.find_iter(body).any(|start| matches!(after(start, &ESCAPE), [b'3'..=b'7', ..]))
+        !name
+            .find_iter(body)
+            .any(|start| is_other_text(after(start, name)))
+            && !ESCAPE
+                .find_iter(body)
+                .any(|start| matches!(after(start, &ESCAPE), [b'3'..=b'7', ..]))
     }
 }
 

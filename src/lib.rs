@@ -73,14 +73,22 @@ pub use axum_core::body::Body;
 
 pub use self::delivery::Delivery;
 pub use self::error::ConfigError;
-pub use self::layer::{Outcome, OutcomeKind, ResponseFuture, Tenant, Webhook, WebhookLayer, WebhookLayerBuilder};
+pub use self::layer::{
+    Outcome, OutcomeKind, ResponseFuture, Tenant, Webhook, WebhookLayer, WebhookLayerBuilder,
+};
 pub use self::scheme::{Algorithm, DedupKey, Encoding, Scheme, SchemeBuilder, TimeFormat};
 pub use self::verify::{
     IntoSecrets, Rejection, RejectionKind, SecretTexts, Secrets, Signer, Verifier, VerifierBuilder,
 };
 
 /// The examples in the README and the manual.
-#[cfg(all(doctest, feature = "axum", feature = "ed25519", feature = "postgres", feature = "redis"))]
+#[cfg(all(
+    doctest,
+    feature = "axum",
+    feature = "ed25519",
+    feature = "postgres",
+    feature = "redis"
+))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/promises.md")]
 #[doc = include_str!("../docs/secrets.md")]

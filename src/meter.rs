@@ -2,7 +2,10 @@
 //!
 //! No label comes from a request, so a sender cannot make the number of series grow.
 
-#![cfg_attr(not(feature = "metrics"), allow(unused_variables, reason = "the functions are empty"))]
+#![cfg_attr(
+    not(feature = "metrics"),
+    allow(unused_variables, reason = "the functions are empty")
+)]
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,6 +1,9 @@
 //! What the layer and a handler that commits its own done record tell each other.
 
-#![cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "only `Delivery::commit` writes it"))]
+#![cfg_attr(
+    not(feature = "postgres"),
+    allow(dead_code, reason = "only `Delivery::commit` writes it")
+)]
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -26,11 +29,19 @@ pub(crate) enum CommitState {
 
 impl Receipt {
     pub(crate) fn new(key: Option<[u8; 16]>, retention: Duration) -> Self {
-        Self { key, retention, state: Mutex::new(CommitState::Untried) }
+        Self {
+            key,
+            retention,
+            state: Mutex::new(CommitState::Untried),
+        }
     }
 
     /// Moves to `next` if the present state is `allowed`, and gives the state that it found.
-    pub(crate) fn advance(&self, allowed: impl FnOnce(CommitState) -> bool, next: CommitState) -> CommitState {
+    pub(crate) fn advance(
+        &self,
+        allowed: impl FnOnce(CommitState) -> bool,
+        next: CommitState,
+    ) -> CommitState {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let found = *state;
         if allowed(found) {

@@ -12,7 +12,11 @@ pub fn bars(title: &str, bars: &[(&str, f64)], ours: usize) -> String {
     );
     for (index, (name, time)) in bars.iter().enumerate() {
         let (y, width) = (42 + 30 * index, 400.0 * time / longest);
-        let (baseline, end, fill) = (y + 16, 166.0 + width, if index < ours { "#9aa5b1" } else { "#1f6feb" });
+        let (baseline, end, fill) = (
+            y + 16,
+            166.0 + width,
+            if index < ours { "#9aa5b1" } else { "#1f6feb" },
+        );
         svg += &format!(
             r#"<text x="150" y="{baseline}" text-anchor="end">{name}</text><rect x="160" y="{y}" width="{width:.0}" height="22" fill="{fill}"/><text x="{end:.0}" y="{baseline}">{time:.2} µs</text>
 "#

@@ -11,5 +11,8 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 
 /// One thread, so that a time is the work of one core.
 pub fn runtime() -> tokio::runtime::Runtime {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
 }

@@ -22,14 +22,25 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub const USUAL: Self = Self { sender: Sender::Standard, bytes: 1024, secrets: 1 };
+    pub const USUAL: Self = Self {
+        sender: Sender::Standard,
+        bytes: 1024,
+        secrets: 1,
+    };
 
     pub fn scheme(self) -> Scheme {
-        if self.sender == Sender::Standard { Scheme::standard() } else { Scheme::linkharbor() }
+        if self.sender == Sender::Standard {
+            Scheme::standard()
+        } else {
+            Scheme::linkharbor()
+        }
     }
 
     pub fn keys(self) -> &'static [&'static str] {
-        &["0123456789abcdef0123456789abcdef", "fedcba9876543210fedcba9876543210"][..self.secrets]
+        &[
+            "0123456789abcdef0123456789abcdef",
+            "fedcba9876543210fedcba9876543210",
+        ][..self.secrets]
     }
 
     pub fn secrets(self) -> Vec<String> {
@@ -41,7 +52,9 @@ impl Workload {
     }
 
     pub fn requests(self, count: usize) -> Vec<Request<Bytes>> {
-        let signer = Signer::new(self.scheme(), self.secrets().pop()).unwrap().with_url("/webhooks");
+        let signer = Signer::new(self.scheme(), self.secrets().pop())
+            .unwrap()
+            .with_url("/webhooks");
         let sign = |_: usize| {
             let id = new_id();
             let mut request = signer.with_id(&id).sign(self.body(&id)).unwrap();
@@ -57,16 +70,24 @@ impl Workload {
 
     /// JSON of exactly the size, made of small records as real events are.
     fn body(self, id: &str) -> String {
-        const RECORD: &str = r#"{"name":"email","value":"ada@example.com","position":12,"required":true},"#;
+        const RECORD: &str =
+            r#"{"name":"email","value":"ada@example.com","position":12,"required":true},"#;
         let start = match self.sender {
             Sender::Standard => r#"{"type":"form.submitted","data":["#.to_owned(),
             Sender::LinkHarbor => format!(r#"{{"id":"{id}","event":"form.submitted","data":["#),
             Sender::Redelivery => {
-                format!(r#"{{"id":"{id}","delivery_root":"{}","event":"form.submitted","data":["#, new_id())
+                format!(
+                    r#"{{"id":"{id}","delivery_root":"{}","event":"form.submitted","data":["#,
+                    new_id()
+                )
             }
         };
         let room = self.bytes - start.len() - r#"""]}"#.len();
-        format!(r#"{start}{}"{}"]}}"#, RECORD.repeat(room / RECORD.len()), "x".repeat(room % RECORD.len()))
+        format!(
+            r#"{start}{}"{}"]}}"#,
+            RECORD.repeat(room / RECORD.len()),
+            "x".repeat(room % RECORD.len())
+        )
     }
 
     pub fn size(self) -> String {

@@ -12,29 +12,64 @@ use tower_webhook_fuzz::Pair;
 fuzz_target!(|input: (u8, bool, Option<u8>, &[u8])| {
     let (choice, has_crlf, chunk_size, bytes) = input;
     let verifier = &Pair::pick(choice).verifier;
-    for start in
-        ["", "POST / HTTP/1.1\n", "POST / HTTP/1.1\nTransfer-Encoding: chunked\n\n", "POST / HTTP/1.1\nContent-Length:"]
-    {
+    for start in [
+        "",
+        "POST / HTTP/1.1\n",
+        "POST / HTTP/1.1\nTransfer-Encoding: chunked\n\n",
+        "POST / HTTP/1.1\nContent-Length:",
+    ] {
         if let Ok(capture) = capture::parse(&[start.as_bytes(), bytes].concat()) {
-            assert!(capture.request.body().len() <= capture.rest.len() && bytes.ends_with(&capture.rest));
+            assert!(
+                capture.request.body().len() <= capture.rest.len()
+                    && bytes.ends_with(&capture.rest)
+            );
             assert!(verifier.verify(&capture.request).is_err());
         }
     }
 
-    let Pair { signer: standard, verifier: standards, .. } = Pair::pick(0);
-    let (request, end) = (standard.sign(bytes.to_vec()).unwrap(), if has_crlf { "\r\n" } else { "\n" });
-    let headers = request.headers().iter().map(|(name, value)| format!("{name}: {}{end}", value.to_str().unwrap()));
+    let Pair {
+        signer: standard,
+        verifier: standards,
+        ..
+    } = Pair::pick(0);
+    let (request, end) = (
+        standard.sign(bytes.to_vec()).unwrap(),
+        if has_crlf { "\r\n" } else { "\n" },
+    );
+    let headers = request
+        .headers()
+        .iter()
+        .map(|(name, value)| format!("{name}: {}{end}", value.to_str().unwrap()));
     let mut file = format!("POST /hook HTTP/1.1{end}{}", headers.collect::<String>()).into_bytes();
     match chunk_size {
         None => file.extend([end.as_bytes(), bytes].concat()),
-        Some(0) => file.extend([format!("Content-Length: {}{end}{end}", bytes.len()).as_bytes(), bytes].concat()),
+        Some(0) => file.extend(
+            [
+                format!("Content-Length: {}{end}{end}", bytes.len()).as_bytes(),
+                bytes,
+            ]
+            .concat(),
+        ),
         Some(size) => {
             file.extend(format!("Transfer-Encoding: chunked{end}{end}").bytes());
             for chunk in bytes.chunks(size.into()).chain([&b""[..]]) {
-                file.extend([format!("{:x}{end}", chunk.len()).as_bytes(), chunk, end.as_bytes()].concat());
+                file.extend(
+                    [
+                        format!("{:x}{end}", chunk.len()).as_bytes(),
+                        chunk,
+                        end.as_bytes(),
+                    ]
+                    .concat(),
+                );
             }
         }
     }
     let capture = capture::parse(&file).unwrap();
-    assert_eq!((&standards.verify(&capture.request).unwrap().body()[..], capture.note), (bytes, None));
+    assert_eq!(
+        (
+            &standards.verify(&capture.request).unwrap().body()[..],
+            capture.note
+        ),
+        (bytes, None)
+    );
 });

@@ -26,19 +26,45 @@ enum Place {
 }
 
 fuzz_target!(|input: (u8, Vec<Edit<'_>>)| {
-    let Pair { scheme, signer, verifier } = Pair::pick(input.0);
+    let Pair {
+        scheme,
+        signer,
+        verifier,
+    } = Pair::pick(input.0);
     let signed = signer.sign_test_event().unwrap();
     let original = verifier.verify(&signed).unwrap();
 
     let mut request = signed.clone();
     let names: Vec<&HeaderName> = signed.headers().keys().collect();
-    for Edit { header, start, len, text, place } in input.1 {
-        let (name, headers) = (names[usize::from(header) % names.len()], request.headers_mut());
-        let mut value = headers.get(name).map(|value| value.as_bytes().to_vec()).unwrap_or_default();
+    for Edit {
+        header,
+        start,
+        len,
+        text,
+        place,
+    } in input.1
+    {
+        let (name, headers) = (
+            names[usize::from(header) % names.len()],
+            request.headers_mut(),
+        );
+        let mut value = headers
+            .get(name)
+            .map(|value| value.as_bytes().to_vec())
+            .unwrap_or_default();
         let start = value.len().min(start.into());
-        value.splice(start..value.len().min(start + usize::from(len)), text.iter().copied());
-        let Ok(value) = HeaderValue::from_bytes(&value) else { continue };
-        let alias = || name.as_str().replace("webhook-", "svix-").replace("x-shopify", "shopify");
+        value.splice(
+            start..value.len().min(start + usize::from(len)),
+            text.iter().copied(),
+        );
+        let Ok(value) = HeaderValue::from_bytes(&value) else {
+            continue;
+        };
+        let alias = || {
+            name.as_str()
+                .replace("webhook-", "svix-")
+                .replace("x-shopify", "shopify")
+        };
         match place {
             Place::SameLine => drop(headers.insert(name, value)),
             Place::SecondLine => drop(headers.append(name, value)),
@@ -50,17 +76,36 @@ fuzz_target!(|input: (u8, Vec<Edit<'_>>)| {
     if let Ok(delivery) = verifier.verify(&request) {
         assert_eq!(delivery.timestamp(), original.timestamp());
         if !matches!(scheme.name(), "github" | "shopify" | "razorpay" | "linear") {
-            assert_eq!((delivery.id(), delivery.dedup_key()), (original.id(), original.dedup_key()));
+            assert_eq!(
+                (delivery.id(), delivery.dedup_key()),
+                (original.id(), original.dedup_key())
+            );
         }
         // The longest word in any header is the signature.
-        let words = signed.headers().values().flat_map(|value| value.to_str().unwrap().split([',', '=']));
-        let signature = words.filter(|word| !word.starts_with("application/")).max_by_key(|word| word.len()).unwrap();
+        let words = signed
+            .headers()
+            .values()
+            .flat_map(|value| value.to_str().unwrap().split([',', '=']));
+        let signature = words
+            .filter(|word| !word.starts_with("application/"))
+            .max_by_key(|word| word.len())
+            .unwrap();
         let holds = |value: &HeaderValue| {
-            String::from_utf8_lossy(value.as_bytes()).to_lowercase().contains(&signature.to_lowercase())
+            String::from_utf8_lossy(value.as_bytes())
+                .to_lowercase()
+                .contains(&signature.to_lowercase())
         };
         assert!(request.headers().values().any(holds));
     }
-    assert!(verifier.verify(&request.clone().map(|body| [&body[..], b"1"].concat().into())).is_err());
+    assert!(
+        verifier
+            .verify(
+                &request
+                    .clone()
+                    .map(|body| [&body[..], b"1"].concat().into())
+            )
+            .is_err()
+    );
     if let Some(stranger) = Pair::new(scheme.clone(), &SECRET.replace("dGhl", "AAAA")) {
         assert!(stranger.verifier.verify(&request).is_err());
     }

@@ -21,11 +21,17 @@ const WORDS: [&[u8]; 9] = [
 
 fuzz_target!(|input: &[u8]| {
     let expand = |byte: &u8| {
-        byte.checked_sub(0xF5).and_then(|word| WORDS.get(usize::from(word))).map_or(vec![*byte], |word| word.to_vec())
+        byte.checked_sub(0xF5)
+            .and_then(|word| WORDS.get(usize::from(word)))
+            .map_or(vec![*byte], |word| word.to_vec())
     };
     let body: Vec<u8> = input.iter().flat_map(expand).collect();
-    let Pair { signer, verifier, .. } = Pair::pick(1);
-    let delivery = verifier.verify(&signer.with_id("header").sign(body.clone()).unwrap()).unwrap();
+    let Pair {
+        signer, verifier, ..
+    } = Pair::pick(1);
+    let delivery = verifier
+        .verify(&signer.with_id("header").sign(body.clone()).unwrap())
+        .unwrap();
 
     let json = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&body);
     let value = match serde_json::from_slice::<Value>(json) {
@@ -35,6 +41,9 @@ fuzz_target!(|input: &[u8]| {
         Err(_) => Value::Null,
     };
     let text = |name: &str| value[name].as_str().filter(|text| !text.is_empty());
-    assert_eq!(delivery.dedup_key(), text("delivery_root").or(text("id")).or(Some("header")));
+    assert_eq!(
+        delivery.dedup_key(),
+        text("delivery_root").or(text("id")).or(Some("header"))
+    );
     assert_eq!(delivery.event_type(), text("event"));
 });

@@ -33,7 +33,9 @@ async fn check(frames: Vec<Frame>, is_linkharbor: bool) {
     let (mut signed, mut sent, mut pauses, mut is_broken) = (Vec::new(), Vec::new(), 0, false);
     for frame in &frames {
         match frame {
-            Frame::Signed(bytes) => [&mut signed, &mut sent].into_iter().for_each(|all| all.extend(bytes)),
+            Frame::Signed(bytes) => [&mut signed, &mut sent]
+                .into_iter()
+                .for_each(|all| all.extend(bytes)),
             Frame::Added(bytes) => sent.extend(bytes),
             Frame::Lost(bytes) => signed.extend(bytes),
             Frame::Pause => pauses += 1,
@@ -51,22 +53,40 @@ async fn check(frames: Vec<Frame>, is_linkharbor: bool) {
         }
         Frame::Error => Err(io::Error::other("broken")),
     }));
-    let layer =
-        WebhookLayer::builder(scheme.clone().with_dedup_key(DedupKey::danger_none())).secrets([SECRET]).clock(now);
-    let layer = layer.body_limit(LIMIT).body_allowance(0).body_budget(LIMIT).build().unwrap();
-    let echo =
-        layer.layer(service_fn(async |request: Request<Body>| Ok::<_, Infallible>(Response::new(request.into_body()))));
-    let response = echo.clone().oneshot(signer.sign(signed.clone()).unwrap().map(|_| body)).await.unwrap();
+    let layer = WebhookLayer::builder(scheme.clone().with_dedup_key(DedupKey::danger_none()))
+        .secrets([SECRET])
+        .clock(now);
+    let layer = layer
+        .body_limit(LIMIT)
+        .body_allowance(0)
+        .body_budget(LIMIT)
+        .build()
+        .unwrap();
+    let echo = layer.layer(service_fn(async |request: Request<Body>| {
+        Ok::<_, Infallible>(Response::new(request.into_body()))
+    }));
+    let response = echo
+        .clone()
+        .oneshot(signer.sign(signed.clone()).unwrap().map(|_| body))
+        .await
+        .unwrap();
     assert_eq!(response.status().is_success(), is_due);
     assert!(!response.status().is_server_error());
     assert!(!is_due || response.into_body().collect().await.unwrap().to_bytes() == signed);
 
     // The whole budget is free again.
-    let largest = signer.sign(Bytes::from_static(&[0; LIMIT])).unwrap().map(Body::from);
+    let largest = signer
+        .sign(Bytes::from_static(&[0; LIMIT]))
+        .unwrap()
+        .map(Body::from);
     assert!(echo.oneshot(largest).await.unwrap().status().is_success());
 }
 
 fuzz_target!(|input: (bool, Vec<Frame>)| {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     runtime.block_on(check(input.1, input.0));
 });

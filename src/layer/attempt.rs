@@ -52,9 +52,18 @@ impl<S, E> Attempt<S, E> {
         S: Service<Request<Body>, Response = Response<B>, Error = E>,
         B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        let Self { inner, head, delivery, mut report, mut reply, share } = self;
+        let Self {
+            inner,
+            head,
+            delivery,
+            mut report,
+            mut reply,
+            share,
+        } = self;
         let (endpoint, receipt) = (&*share.endpoint, delivery.receipt());
-        let mut lease = receipt.and_then(|receipt| receipt.key).map(|key| Lease::new(endpoint, Key(key)));
+        let mut lease = receipt
+            .and_then(|receipt| receipt.key)
+            .map(|key| Lease::new(endpoint, Key(key)));
 
         let taken = match &mut lease {
             Some(lease) => lease.take(reply.closed()).await,
@@ -62,15 +71,41 @@ impl<S, E> Attempt<S, E> {
         };
         let refuse = |kind: Kind, cause: &'static str| Answer::Rejection(kind.because(cause));
         let (answer, owed) = match taken {
-            Taken::Done => (Answer::Response(OutcomeKind::Duplicate, response::duplicate()), None),
-            Taken::StillHeld => (refuse(Kind::InProgress, "another attempt at this event is still running"), None),
+            Taken::Done => (
+                Answer::Response(OutcomeKind::Duplicate, response::duplicate()),
+                None,
+            ),
+            Taken::StillHeld => (
+                refuse(
+                    Kind::InProgress,
+                    "another attempt at this event is still running",
+                ),
+                None,
+            ),
             Taken::SenderGone => (Answer::Nothing, None),
-            Taken::StoreFailed { saw_twin } if saw_twin || !endpoint.settings().run_without_store => {
-                (refuse(Kind::StoreUnavailable, "the deduplication store is not answering"), Some(Ending::Release))
+            Taken::StoreFailed { saw_twin }
+                if saw_twin || !endpoint.settings().run_without_store =>
+            {
+                (
+                    refuse(
+                        Kind::StoreUnavailable,
+                        "the deduplication store is not answering",
+                    ),
+                    Some(Ending::Release),
+                )
             }
             Taken::Claimed | Taken::StoreFailed { .. } => {
-                let answer = handle(inner, head, &delivery, lease.as_mut(), endpoint, &mut report.outcome).await;
-                let (answer, ending) = judge(answer, receipt.map_or(CommitState::Untried, Receipt::close));
+                let answer = handle(
+                    inner,
+                    head,
+                    &delivery,
+                    lease.as_mut(),
+                    endpoint,
+                    &mut report.outcome,
+                )
+                .await;
+                let (answer, ending) =
+                    judge(answer, receipt.map_or(CommitState::Untried, Receipt::close));
                 // Before the answer: a retry that follows it at once must find the key done, or free.
                 let is_owed = match &lease {
                     Some(lease) => lease.end(ending).await.is_err(),
@@ -116,7 +151,10 @@ where
     let start = Instant::now();
     let call = async move {
         poll_fn(|cx| inner.poll_ready(cx)).await?;
-        Ok(inner.call(inner_request(*head, delivery.clone())).await?.map(Body::new))
+        Ok(inner
+            .call(inner_request(*head, delivery.clone()))
+            .await?
+            .map(Body::new))
     };
     let kept = lease.as_deref_mut();
     let alarm = || {
@@ -151,13 +189,16 @@ where
     }
 
     match result {
-        Some(Ok(Ok(response))) if response.status().is_success() => Answer::Response(OutcomeKind::Handled, response),
+        Some(Ok(Ok(response))) if response.status().is_success() => {
+            Answer::Response(OutcomeKind::Handled, response)
+        }
         Some(Ok(Ok(response))) => Answer::Response(OutcomeKind::Failed, response),
         Some(Ok(Err(error))) => Answer::Error(error),
         Some(Err(_)) => Answer::Rejection(Kind::HandlerPanicked.because("the handler panicked")),
-        None => Answer::Rejection(
-            Kind::HandlerTimeout.because(format!("the handler did not finish in {:?}", settings.handler_timeout)),
-        ),
+        None => Answer::Rejection(Kind::HandlerTimeout.because(format!(
+            "the handler did not finish in {:?}",
+            settings.handler_timeout
+        ))),
     }
 }
 
@@ -176,12 +217,15 @@ fn judge<E>(answer: Answer<E>, commit: CommitState) -> (Answer<E>, Ending) {
     match (answer, commit) {
         // If the commit did take effect, so did its done record, and the retry will find that.
         (_, CommitState::Started | CommitState::Failed) => (
-            Answer::Rejection(Kind::CommitFailed.because("the handler's transaction may not have committed")),
+            Answer::Rejection(
+                Kind::CommitFailed.because("the handler's transaction may not have committed"),
+            ),
             Ending::Release,
         ),
-        (Answer::Response(OutcomeKind::Handled, response), CommitState::Duplicate) => {
-            (Answer::Response(OutcomeKind::Duplicate, response), Ending::Complete)
-        }
+        (Answer::Response(OutcomeKind::Handled, response), CommitState::Duplicate) => (
+            Answer::Response(OutcomeKind::Duplicate, response),
+            Ending::Complete,
+        ),
         (answer @ Answer::Response(OutcomeKind::Handled, _), _) => (answer, Ending::Complete),
         (answer, _) => (answer, Ending::Release),
     }

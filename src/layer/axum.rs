@@ -17,7 +17,8 @@ impl<S: Sync> FromRequestParts<S> for Delivery {
 
     async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Rejection> {
         head.extensions.get().cloned().ok_or_else(|| {
-            let rejection = RejectionKind::LayerMissing.because("this route takes a Delivery, and has no WebhookLayer");
+            let rejection = RejectionKind::LayerMissing
+                .because("this route takes a Delivery, and has no WebhookLayer");
             tracing::error!(route = route(head), "{rejection}");
             rejection
         })
@@ -32,7 +33,9 @@ impl IntoResponse for Rejection {
 
 /// The URI before a nested router took its prefix off.
 pub(super) fn original_uri(head: &Parts) -> &Uri {
-    head.extensions.get().map_or(&head.uri, |OriginalUri(uri)| uri)
+    head.extensions
+        .get()
+        .map_or(&head.uri, |OriginalUri(uri)| uri)
 }
 
 /// Notices one scope on two routes, where each would take the other's events for duplicates.

@@ -27,13 +27,19 @@ pub(super) struct Upload {
 
 impl Upload {
     pub(super) fn new(body: Body) -> Self {
-        Self { body, is_started: false }
+        Self {
+            body,
+            is_started: false,
+        }
     }
 
     pub(super) async fn read(&mut self, share: &mut Share) -> Result<Bytes, Rejection> {
         let timeout = share.endpoint.settings().body_timeout;
-        let late = || Err(Kind::BodyTimeout.because(format!("the body did not arrive in {timeout:?}")));
-        within(timeout, pin!(self.buffer(share))).await.unwrap_or_else(late)
+        let late =
+            || Err(Kind::BodyTimeout.because(format!("the body did not arrive in {timeout:?}")));
+        within(timeout, pin!(self.buffer(share)))
+            .await
+            .unwrap_or_else(late)
     }
 
     /// Keeps a lone frame as it is, and otherwise copies each frame and drops it. `collect()` would
@@ -46,14 +52,23 @@ impl Upload {
             return Err(too_large());
         }
         // The declared length only ever caps growth: to allocate by it would let one header take the budget.
-        let ceiling = declared.upper().and_then(|len| usize::try_from(len).ok()).map_or(limit, |len| len.min(limit));
+        let ceiling = declared
+            .upper()
+            .and_then(|len| usize::try_from(len).ok())
+            .map_or(limit, |len| len.min(limit));
 
         self.is_started = true;
         let (mut lone, mut buffer) = (Bytes::new(), Vec::new());
         while let Some(frame) = self.body.frame().await {
-            let data = frame.map_err(|error| unreadable(&error))?.into_data().unwrap_or_default();
+            let data = frame
+                .map_err(|error| unreadable(&error))?
+                .into_data()
+                .unwrap_or_default();
             let held = lone.len() + buffer.len();
-            let len = held.checked_add(data.len()).filter(|len| *len <= limit).ok_or_else(too_large)?;
+            let len = held
+                .checked_add(data.len())
+                .filter(|len| *len <= limit)
+                .ok_or_else(too_large)?;
             if held == 0 && len > 0 {
                 share.grow_to(len)?;
                 lone = data;
@@ -61,7 +76,11 @@ impl Upload {
             }
             if len > held {
                 if len > buffer.capacity() {
-                    let capacity = len.checked_next_power_of_two().unwrap_or(len).min(ceiling).max(len);
+                    let capacity = len
+                        .checked_next_power_of_two()
+                        .unwrap_or(len)
+                        .min(ceiling)
+                        .max(len);
                     share.grow_to(capacity)?;
                     buffer.reserve_exact(capacity - buffer.len());
                 }
@@ -73,13 +92,20 @@ impl Upload {
             consume_budget().await;
         }
         self.body = Body::empty();
-        Ok(if buffer.is_empty() { lone } else { buffer.into() })
+        Ok(if buffer.is_empty() {
+            lone
+        } else {
+            buffer.into()
+        })
     }
 
     /// Reads away the rest of a refused body, up to twice the limit or for a second. A client that
     /// writes its whole request before it reads would otherwise see a reset, and not our answer.
     pub(super) fn discard(self, headers: &HeaderMap, limit: usize) {
-        let Self { mut body, is_started } = self;
+        let Self {
+            mut body,
+            is_started,
+        } = self;
         // A client that waits for `100 Continue` has sent nothing, and reading would invite it to.
         if body.is_end_stream() || (!is_started && headers.contains_key(EXPECT)) {
             return;
@@ -98,7 +124,9 @@ impl Upload {
 }
 
 fn unreadable(error: &(dyn Error + 'static)) -> Rejection {
-    if iter::successors(Some(error), |&error| error.source()).any(|error| error.is::<LengthLimitError>()) {
+    if iter::successors(Some(error), |&error| error.source())
+        .any(|error| error.is::<LengthLimitError>())
+    {
         Kind::BodyTooLarge.because("the body is over the limit of an outer layer")
     } else {
         Kind::BodyBroken.because("the body ended early or could not be decoded")

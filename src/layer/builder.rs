@@ -35,7 +35,10 @@ pub struct WebhookLayerBuilder {
 impl WebhookLayerBuilder {
     /// The secrets, newest first: a list of texts, or a [`Secrets`](crate::Secrets) handle.
     pub fn secrets(self, secrets: impl IntoSecrets) -> Self {
-        Self { verifier: self.verifier.secrets(secrets), ..self }
+        Self {
+            verifier: self.verifier.secrets(secrets),
+            ..self
+        }
     }
 
     /// Looks up each request's [`Tenant`], in place of fixed secrets.
@@ -59,42 +62,66 @@ impl WebhookLayerBuilder {
 
     /// The clock for the window and for rotated secrets. Leases and retention go by the store's.
     pub fn clock(self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
-        Self { verifier: self.verifier.clock(clock), ..self }
+        Self {
+            verifier: self.verifier.clock(clock),
+            ..self
+        }
     }
 
     /// How far a signed time may be from the clock: see [`VerifierBuilder::window`].
     pub fn window(self, window: Duration) -> Self {
-        Self { verifier: self.verifier.window(window), ..self }
+        Self {
+            verifier: self.verifier.window(window),
+            ..self
+        }
     }
 
     /// The origin that a sender who signs the URL calls: see [`VerifierBuilder::public_origin`].
     pub fn public_origin(self, origin: impl Into<String>) -> Self {
-        Self { verifier: self.verifier.public_origin(origin), ..self }
+        Self {
+            verifier: self.verifier.public_origin(origin),
+            ..self
+        }
     }
 
     /// This endpoint's id, for Standard Webhooks `v2a`: see [`VerifierBuilder::endpoint_id`].
     pub fn endpoint_id(self, id: impl Into<String>) -> Self {
-        Self { verifier: self.verifier.endpoint_id(id), ..self }
+        Self {
+            verifier: self.verifier.endpoint_id(id),
+            ..self
+        }
     }
 
     /// Whether to answer `webhook-challenge`: see [`VerifierBuilder::answer_challenges`].
     pub fn answer_challenges(self, answer: bool) -> Self {
-        Self { verifier: self.verifier.answer_challenges(answer), ..self }
+        Self {
+            verifier: self.verifier.answer_challenges(answer),
+            ..self
+        }
     }
 
     /// The most bytes in an id: see [`VerifierBuilder::id_limit`].
     pub fn id_limit(self, bytes: usize) -> Self {
-        Self { verifier: self.verifier.id_limit(bytes), ..self }
+        Self {
+            verifier: self.verifier.id_limit(bytes),
+            ..self
+        }
     }
 
     /// The most bytes in the signature header: see [`VerifierBuilder::signature_limit`].
     pub fn signature_limit(self, bytes: usize) -> Self {
-        Self { verifier: self.verifier.signature_limit(bytes), ..self }
+        Self {
+            verifier: self.verifier.signature_limit(bytes),
+            ..self
+        }
     }
 
     /// The most entries in the signature header: see [`VerifierBuilder::max_signatures`].
     pub fn max_signatures(self, entries: usize) -> Self {
-        Self { verifier: self.verifier.max_signatures(entries), ..self }
+        Self {
+            verifier: self.verifier.max_signatures(entries),
+            ..self
+        }
     }
 }
 
@@ -105,7 +132,9 @@ impl WebhookLayerBuilder {
     /// One scope is one endpoint. It is part of every stored key: replicas must share it, and
     /// changing it forgets every event.
     pub fn store(mut self, scope: impl Into<String>, store: impl Store) -> Self {
-        let is_useless = (&store as &dyn Any).downcast_ref::<MemoryStore>().is_some_and(|store| store.capacity() == 0);
+        let is_useless = (&store as &dyn Any)
+            .downcast_ref::<MemoryStore>()
+            .is_some_and(|store| store.capacity() == 0);
         self.store = Some(
             ConfigError::unless(!is_useless, "the memory store's capacity must not be zero")
                 .map(|()| Box::new(store) as _),
@@ -231,9 +260,16 @@ impl WebhookLayerBuilder {
     /// over 100 years, a retention under twice the window, a blank scope.
     pub fn build(mut self) -> Result<WebhookLayer, ConfigError> {
         let recipients = match (self.lookup, self.verifier.secrets.take()) {
-            (Some(_), Some(_)) => return Err(ConfigError::new("give either secrets or tenants, not both")),
-            (Some(lookup), None) => Recipients::Tenants { lookup, has_warned: AtomicBool::new(false) },
-            (None, secrets) => Recipients::One(secrets.unwrap_or_default().resolve(&self.verifier.scheme)?),
+            (Some(_), Some(_)) => {
+                return Err(ConfigError::new("give either secrets or tenants, not both"));
+            }
+            (Some(lookup), None) => Recipients::Tenants {
+                lookup,
+                has_warned: AtomicBool::new(false),
+            },
+            (None, secrets) => {
+                Recipients::One(secrets.unwrap_or_default().resolve(&self.verifier.scheme)?)
+            }
         };
         let engine = self.verifier.engine()?;
         if let Recipients::One(secrets) = &recipients {
@@ -244,14 +280,18 @@ impl WebhookLayerBuilder {
         let shared = Shared {
             engine,
             recipients,
-            store: self.store.unwrap_or_else(|| Ok(Box::new(MemoryStore::new())))?,
+            store: self
+                .store
+                .unwrap_or_else(|| Ok(Box::new(MemoryStore::new())))?,
             settings: self.settings,
             load: Load::default(),
             tokens: Tokens::new(),
             on_outcome: self.on_outcome,
             map_rejection: self.map_rejection,
         };
-        Ok(WebhookLayer { endpoint: Endpoint::new(Arc::new(shared), &self.scope) })
+        Ok(WebhookLayer {
+            endpoint: Endpoint::new(Arc::new(shared), &self.scope),
+        })
     }
 
     pub(super) fn new(scheme: Scheme) -> Self {

@@ -37,18 +37,31 @@ impl Delivery {
     /// Under SERIALIZABLE, the second of two attempts may get this error in place of `Duplicate`.
     ///
     /// [`PostgresStore`]: crate::store::PostgresStore
-    pub async fn commit(&self, transaction: Transaction<'static, Postgres>) -> Result<Commit, StoreError> {
-        let receipt =
-            self.receipt().ok_or_else(|| StoreError::new("this delivery did not come through a WebhookLayer"))?;
-        let may_start = |state: CommitState| matches!(state, CommitState::Untried | CommitState::Failed);
+    pub async fn commit(
+        &self,
+        transaction: Transaction<'static, Postgres>,
+    ) -> Result<Commit, StoreError> {
+        let receipt = self
+            .receipt()
+            .ok_or_else(|| StoreError::new("this delivery did not come through a WebhookLayer"))?;
+        let may_start =
+            |state: CommitState| matches!(state, CommitState::Untried | CommitState::Failed);
         match receipt.advance(may_start, CommitState::Started) {
             CommitState::Untried | CommitState::Failed => {}
             CommitState::Closed => {
                 // The caller is most likely a detached task, whose error nobody sees.
-                tracing::error!("a webhook's transaction is rolled back, since its handler answered before the commit");
-                return Err(StoreError::new("the handler has answered already; commit before answering"));
+                tracing::error!(
+                    "a webhook's transaction is rolled back, since its handler answered before the commit"
+                );
+                return Err(StoreError::new(
+                    "the handler has answered already; commit before answering",
+                ));
             }
-            _ => return Err(StoreError::new("commit has been called for this delivery already")),
+            _ => {
+                return Err(StoreError::new(
+                    "commit has been called for this delivery already",
+                ));
+            }
         }
 
         let result = commit_once(transaction, receipt.key.map(Key), receipt.retention).await;

@@ -9,7 +9,10 @@ use futures_util::future::{Either, select};
 use tokio::task::coop::unconstrained;
 
 /// The output of `work`, unless it has to wait for over `limit`.
-pub(super) fn within<T>(limit: Duration, work: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = Option<T>> {
+pub(super) fn within<T>(
+    limit: Duration,
+    work: Pin<&mut impl Future<Output = T>>,
+) -> impl Future<Output = Option<T>> {
     unless(work, move || tokio::time::sleep(limit))
 }
 

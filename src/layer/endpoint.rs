@@ -41,7 +41,11 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn new(shared: Arc<Shared>, scope: &str) -> Arc<Self> {
-        Arc::new(Self { shared, scope: scope.into(), routes: Routes::default() })
+        Arc::new(Self {
+            shared,
+            scope: scope.into(),
+            routes: Routes::default(),
+        })
     }
 
     pub(super) fn settings(&self) -> &Settings {
@@ -56,7 +60,12 @@ impl Endpoint {
     ) -> Result<T, StoreError> {
         let timeout = self.settings().store_timeout;
         let stop_timer = meter::time_store(&self.scope, operation);
-        let reply = match within(timeout, pin!(AssertUnwindSafe(call(&*self.shared.store)).catch_unwind())).await {
+        let reply = match within(
+            timeout,
+            pin!(AssertUnwindSafe(call(&*self.shared.store)).catch_unwind()),
+        )
+        .await
+        {
             Some(Ok(reply)) => reply,
             Some(Err(_)) => Err(StoreError::new("it panicked")),
             None => Err(StoreError::new(format!("no answer in {timeout:?}"))),
@@ -74,10 +83,17 @@ pub(super) struct Tokens {
 
 impl Tokens {
     pub(super) fn new() -> Self {
-        Self { start: uuid::Uuid::new_v4().as_u128(), minted: AtomicU64::new(0) }
+        Self {
+            start: uuid::Uuid::new_v4().as_u128(),
+            minted: AtomicU64::new(0),
+        }
     }
 
     pub(super) fn mint(&self) -> Token {
-        Token::from_bytes(self.start.wrapping_add(self.minted.fetch_add(1, Ordering::Relaxed).into()).to_be_bytes())
+        Token::from_bytes(
+            self.start
+                .wrapping_add(self.minted.fetch_add(1, Ordering::Relaxed).into())
+                .to_be_bytes(),
+        )
     }
 }

@@ -41,7 +41,13 @@ pub(super) enum Ending {
 
 impl<'a> Lease<'a> {
     pub(super) fn new(endpoint: &'a Endpoint, key: Key) -> Self {
-        Self { endpoint, key, token: endpoint.shared.tokens.mint(), granted: None, was_lost: false }
+        Self {
+            endpoint,
+            key,
+            token: endpoint.shared.tokens.mint(),
+            granted: None,
+            was_lost: false,
+        }
     }
 
     /// Claims the key. While a twin holds it, waits for the twin to end or for `sender_gone`.
@@ -99,15 +105,25 @@ impl<'a> Lease<'a> {
     /// Whether another attempt could have claimed the key at some time up to `now`.
     pub(super) fn was_lost(&self, now: Instant) -> bool {
         self.was_lost
-            || self.granted.is_none_or(|granted| now.duration_since(granted) >= self.endpoint.settings().lease)
+            || self
+                .granted
+                .is_none_or(|granted| now.duration_since(granted) >= self.endpoint.settings().lease)
     }
 
     /// Tells the store once.
     pub(super) async fn end(&self, ending: Ending) -> Result<(), StoreError> {
         let retention = self.endpoint.settings().retention;
         match ending {
-            Ending::Complete => self.endpoint.ask("complete", |store| store.complete(self.key, retention)).await,
-            Ending::Release => self.endpoint.ask("release", |store| store.release(self.key, self.token)).await,
+            Ending::Complete => {
+                self.endpoint
+                    .ask("complete", |store| store.complete(self.key, retention))
+                    .await
+            }
+            Ending::Release => {
+                self.endpoint
+                    .ask("release", |store| store.release(self.key, self.token))
+                    .await
+            }
         }
     }
 
@@ -116,7 +132,10 @@ impl<'a> Lease<'a> {
         let pauses = pauses(Duration::from_millis(50), Duration::from_secs(2));
         match ending {
             Ending::Release => {
-                for pause in iter::once(Duration::ZERO).chain(pauses).take(RELEASE_RETRIES) {
+                for pause in iter::once(Duration::ZERO)
+                    .chain(pauses)
+                    .take(RELEASE_RETRIES)
+                {
                     sleep(pause).await;
                     if self.end(ending).await.is_ok() {
                         return;
@@ -129,7 +148,11 @@ impl<'a> Lease<'a> {
                 let retry = async {
                     for pause in pauses {
                         sleep(pause).await;
-                        if endpoint.ask("complete", |store| store.complete(key, settings.retention)).await.is_ok() {
+                        if endpoint
+                            .ask("complete", |store| store.complete(key, settings.retention))
+                            .await
+                            .is_ok()
+                        {
                             return;
                         }
                     }
@@ -148,7 +171,10 @@ impl<'a> Lease<'a> {
 
     async fn claim(&mut self) -> Result<Claim, StoreError> {
         let (sent, lease) = (Instant::now(), self.endpoint.settings().lease);
-        let claim = self.endpoint.ask("claim", |store| store.claim(self.key, self.token, lease)).await?;
+        let claim = self
+            .endpoint
+            .ask("claim", |store| store.claim(self.key, self.token, lease))
+            .await?;
         if claim == Claim::Claimed {
             self.granted = Some(sent);
         }
@@ -157,7 +183,10 @@ impl<'a> Lease<'a> {
 
     async fn renew(&mut self) -> Result<bool, StoreError> {
         let (sent, lease) = (Instant::now(), self.endpoint.settings().lease);
-        let is_ours = self.endpoint.ask("renew", |store| store.renew(self.key, self.token, lease)).await?;
+        let is_ours = self
+            .endpoint
+            .ask("renew", |store| store.renew(self.key, self.token, lease))
+            .await?;
         if is_ours {
             self.granted = Some(sent);
         }

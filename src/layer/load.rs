@@ -39,17 +39,31 @@ pub(super) struct Share {
 
 impl Share {
     pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
-        Self { endpoint, bytes: 0, is_counted: false }
+        Self {
+            endpoint,
+            bytes: 0,
+            is_counted: false,
+        }
     }
 
     /// Pays for a buffer that is to grow to `size`.
     pub(super) fn grow_to(&mut self, size: usize) -> Result<(), Rejection> {
         let settings = self.endpoint.settings();
-        let more = size.saturating_sub(settings.body_allowance).saturating_sub(self.bytes);
+        let more = size
+            .saturating_sub(settings.body_allowance)
+            .saturating_sub(self.bytes);
         if more > 0 {
-            let charge = |used: usize| used.checked_add(more).filter(|used| *used <= settings.body_budget);
-            (self.endpoint.shared.load.bytes.fetch_update(Relaxed, Relaxed, charge))
-                .map_err(|_| Kind::BudgetSpent.because("too many large bodies are in memory now"))?;
+            let charge = |used: usize| {
+                used.checked_add(more)
+                    .filter(|used| *used <= settings.body_budget)
+            };
+            (self
+                .endpoint
+                .shared
+                .load
+                .bytes
+                .fetch_update(Relaxed, Relaxed, charge))
+            .map_err(|_| Kind::BudgetSpent.because("too many large bodies are in memory now"))?;
             self.bytes += more;
         }
         Ok(())
@@ -58,7 +72,8 @@ impl Share {
     /// Counts the request as a delivery in progress.
     pub(super) fn begin_work(&mut self) -> Result<(), Rejection> {
         let load = &self.endpoint.shared.load;
-        let count = |count: usize| (count < self.endpoint.settings().max_in_progress).then_some(count + 1);
+        let count =
+            |count: usize| (count < self.endpoint.settings().max_in_progress).then_some(count + 1);
         load.deliveries
             .fetch_update(SeqCst, SeqCst, count)
             .map_err(|_| Kind::Overloaded.because("too many deliveries are in progress"))?;

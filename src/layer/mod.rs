@@ -77,7 +77,9 @@ impl WebhookLayer {
     /// the second endpoint would take it for a duplicate.
     #[must_use]
     pub fn scoped(&self, scope: impl Into<String>) -> Self {
-        Self { endpoint: Endpoint::new(self.endpoint.shared.clone(), &scope.into()) }
+        Self {
+            endpoint: Endpoint::new(self.endpoint.shared.clone(), &scope.into()),
+        }
     }
 
     /// Answers 503 to new deliveries from now on, and waits for those in progress.
@@ -104,7 +106,10 @@ impl<S> Layer<S> for WebhookLayer {
     type Service = Webhook<S>;
 
     fn layer(&self, inner: S) -> Webhook<S> {
-        Webhook { inner, layer: self.clone() }
+        Webhook {
+            inner,
+            layer: self.clone(),
+        }
     }
 }
 

@@ -137,7 +137,11 @@ impl Report {
     }
 
     pub(super) fn reject(mut self, rejection: Rejection) -> Response<Body> {
-        let kind = if self.outcome.handler_time.is_some() { OutcomeKind::Failed } else { OutcomeKind::Rejected };
+        let kind = if self.outcome.handler_time.is_some() {
+            OutcomeKind::Failed
+        } else {
+            OutcomeKind::Rejected
+        };
         self.outcome.rejection = Some(rejection.clone());
         let response = response::rejected(rejection, self.endpoint.shared.map_rejection.as_ref());
         self.answer(kind, response)
@@ -177,14 +181,22 @@ fn log(outcome: &Outcome) {
         };
     }
     match outcome.kind {
-        OutcomeKind::Handled | OutcomeKind::Duplicate | OutcomeKind::Challenge => log_at!(Level::INFO),
-        OutcomeKind::Failed | OutcomeKind::Rejected | OutcomeKind::Abandoned => log_at!(Level::WARN),
+        OutcomeKind::Handled | OutcomeKind::Duplicate | OutcomeKind::Challenge => {
+            log_at!(Level::INFO)
+        }
+        OutcomeKind::Failed | OutcomeKind::Rejected | OutcomeKind::Abandoned => {
+            log_at!(Level::WARN)
+        }
     }
 }
 
 fn count(outcome: &Outcome) {
     let scope = &outcome.scope;
-    meter::request(scope, outcome.kind.as_str(), outcome.rejection().map_or("none", Rejection::code));
+    meter::request(
+        scope,
+        outcome.kind.as_str(),
+        outcome.rejection().map_or("none", Rejection::code),
+    );
     if let Some(delivery) = &outcome.delivery {
         meter::secret_matched(scope, delivery.secret_index());
     }

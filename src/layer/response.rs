@@ -8,25 +8,34 @@ use http::{HeaderValue, Response, StatusCode};
 
 use crate::Rejection;
 
-pub(super) type RejectionHook = Box<dyn Fn(&Rejection, Response<Body>) -> Response<Body> + Send + Sync>;
+pub(super) type RejectionHook =
+    Box<dyn Fn(&Rejection, Response<Body>) -> Response<Body> + Send + Sync>;
 
 pub(super) fn duplicate() -> Response<Body> {
-    let body = r#"{"status":200,"code":"duplicate","detail":"this event has already been handled"}"#;
+    let body =
+        r#"{"status":200,"code":"duplicate","detail":"this event has already been handled"}"#;
     with_body(StatusCode::OK, "application/json", body.into())
 }
 
 pub(super) fn rejected(rejection: Rejection, hook: Option<&RejectionHook>) -> Response<Body> {
     let replaced = hook.and_then(|hook| {
-        let response = catch_unwind(AssertUnwindSafe(|| hook(&rejection, problem(&rejection)))).ok()?;
+        let response =
+            catch_unwind(AssertUnwindSafe(|| hook(&rejection, problem(&rejection)))).ok()?;
         if response.status().is_success() {
-            tracing::error!(code = rejection.code(), "ignored a 2xx from map_rejection: the event was not handled");
+            tracing::error!(
+                code = rejection.code(),
+                "ignored a 2xx from map_rejection: the event was not handled"
+            );
             return None;
         }
         Some(response)
     });
     let mut response = replaced.unwrap_or_else(|| problem(&rejection));
     if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-        response.headers_mut().entry(RETRY_AFTER).or_insert(HeaderValue::from_static("5"));
+        response
+            .headers_mut()
+            .entry(RETRY_AFTER)
+            .or_insert(HeaderValue::from_static("5"));
     }
     response.extensions_mut().insert(rejection);
     response
@@ -47,6 +56,8 @@ fn problem(rejection: &Rejection) -> Response<Body> {
 fn with_body(status: StatusCode, content_type: &'static str, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

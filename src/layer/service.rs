@@ -37,7 +37,10 @@ pub struct Webhook<S> {
 
 impl<S, ReqBody, ResBody> Service<Request<ReqBody>> for Webhook<S>
 where
-    S: Service<Request<Body>, Response = Response<ResBody>, Error: Send, Future: Send> + Clone + Send + 'static,
+    S: Service<Request<Body>, Response = Response<ResBody>, Error: Send, Future: Send>
+        + Clone
+        + Send
+        + 'static,
     ReqBody: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     ResBody: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
@@ -81,10 +84,25 @@ where
             // hyper drops this future when the sender hangs up, which would cut the handler off half
             // way. Handing over only then would make task-locals vanish in mid-handler.
             let (reply, answer) = oneshot::channel();
-            tokio::spawn(Attempt { inner, head, delivery, report, reply, share }.run().in_current_span());
+            tokio::spawn(
+                Attempt {
+                    inner,
+                    head,
+                    delivery,
+                    report,
+                    reply,
+                    share,
+                }
+                .run()
+                .in_current_span(),
+            );
             answer.await.unwrap_or_else(|_| {
-                let rejection = RejectionKind::HandlerPanicked.because("the delivery's task ended without an answer");
-                Ok(response::rejected(rejection, endpoint.shared.map_rejection.as_ref()))
+                let rejection = RejectionKind::HandlerPanicked
+                    .because("the delivery's task ended without an answer");
+                Ok(response::rejected(
+                    rejection,
+                    endpoint.shared.map_rejection.as_ref(),
+                ))
             })
         }))
     }
@@ -122,21 +140,34 @@ async fn verify(
     let (shared, engine) = (&endpoint.shared, &endpoint.shared.engine);
     let arrival = engine.read_head(&head.headers)?;
     match &arrival {
-        Arrival::Challenge(text) => {
-            engine.answer_challenge(text, &shared.find_secrets(head).await?.recipient()).map(Verified::Challenge)
-        }
+        Arrival::Challenge(text) => engine
+            .answer_challenge(text, &shared.find_secrets(head).await?.recipient())
+            .map(Verified::Challenge),
         Arrival::Delivery(claimed) => {
             let body = upload.read(share).await?;
             let secrets = shared.find_secrets(head).await?;
-            let target = Target { method: &head.method, uri: axum::original_uri(head), headers: &head.headers };
-            catch_unwind(AssertUnwindSafe(|| engine.authenticate(claimed, &target, body, &secrets.recipient())))
-                .unwrap_or_else(|_| Err(RejectionKind::HandlerPanicked.because("the dedup key's closure panicked")))
-                .map(Verified::Delivery)
+            let target = Target {
+                method: &head.method,
+                uri: axum::original_uri(head),
+                headers: &head.headers,
+            };
+            catch_unwind(AssertUnwindSafe(|| {
+                engine.authenticate(claimed, &target, body, &secrets.recipient())
+            }))
+            .unwrap_or_else(|_| {
+                Err(RejectionKind::HandlerPanicked.because("the dedup key's closure panicked"))
+            })
+            .map(Verified::Delivery)
         }
     }
 }
 
 fn deliver(endpoint: &Endpoint, facts: Facts) -> Delivery {
-    let key = facts.dedup_key().map(|key| Key::new(&endpoint.scope, facts.tenant.as_deref(), key).0);
-    Delivery::new(facts, Some(Receipt::new(key, endpoint.settings().retention)))
+    let key = facts
+        .dedup_key()
+        .map(|key| Key::new(&endpoint.scope, facts.tenant.as_deref(), key).0);
+    Delivery::new(
+        facts,
+        Some(Receipt::new(key, endpoint.settings().retention)),
+    )
 }

@@ -46,8 +46,11 @@ impl Settings {
 
     /// By default it ends in time for the sender to hear the answer.
     pub(super) fn duplicate_wait(&self) -> Duration {
-        self.duplicate_wait
-            .unwrap_or(self.sender_deadline.saturating_sub(Duration::from_secs(2)).max(Duration::from_secs(1)))
+        self.duplicate_wait.unwrap_or(
+            self.sender_deadline
+                .saturating_sub(Duration::from_secs(2))
+                .max(Duration::from_secs(1)),
+        )
     }
 
     pub(super) fn check(&self, window: Duration) -> Result<(), ConfigError> {

@@ -46,7 +46,11 @@ impl Tenant {
     /// it: under two spellings a replay would run twice. Texts are made into keys for every
     /// request; a kept [`Secrets`] saves that.
     pub fn new(name: impl Into<String>, secrets: impl IntoSecrets) -> Self {
-        Self { name: name.into(), secrets: secrets.into_source(), endpoint_id: None }
+        Self {
+            name: name.into(),
+            secrets: secrets.into_source(),
+            endpoint_id: None,
+        }
     }
 
     /// The tenant's endpoint id, for Standard Webhooks `v2a`.
@@ -58,21 +62,31 @@ impl Tenant {
 
 impl fmt::Debug for Tenant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tenant").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("Tenant")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }
 
-pub(super) type Lookup = Box<dyn Fn(Parts) -> BoxFuture<'static, Result<Option<Tenant>, BoxError>> + Send + Sync>;
+pub(super) type Lookup =
+    Box<dyn Fn(Parts) -> BoxFuture<'static, Result<Option<Tenant>, BoxError>> + Send + Sync>;
 
 pub(super) enum Recipients {
     One(Secrets),
-    Tenants { lookup: Lookup, has_warned: AtomicBool },
+    Tenants {
+        lookup: Lookup,
+        has_warned: AtomicBool,
+    },
 }
 
 /// Whose secrets a request is checked against.
 pub(super) enum Found<'a> {
     Fixed(&'a Secrets),
-    Tenant { name: String, secrets: Secrets, endpoint_id: Option<String> },
+    Tenant {
+        name: String,
+        secrets: Secrets,
+        endpoint_id: Option<String>,
+    },
     Nobody,
 }
 
@@ -80,9 +94,15 @@ impl Found<'_> {
     pub(super) fn recipient(&self) -> Recipient<'_> {
         match self {
             Self::Fixed(secrets) => Recipient::only(secrets),
-            Self::Tenant { name, secrets, endpoint_id } => {
-                Recipient { secrets: Some(secrets), tenant: Some(name), endpoint_id: endpoint_id.as_deref() }
-            }
+            Self::Tenant {
+                name,
+                secrets,
+                endpoint_id,
+            } => Recipient {
+                secrets: Some(secrets),
+                tenant: Some(name),
+                endpoint_id: endpoint_id.as_deref(),
+            },
             Self::Nobody => Recipient::default(),
         }
     }
@@ -93,20 +113,44 @@ impl Shared {
         match &self.recipients {
             Recipients::One(secrets) => Ok(Found::Fixed(secrets)),
             Recipients::Tenants { lookup, has_warned } => {
-                Box::pin(self.look_up(lookup, has_warned, head)).await.map_err(|error| {
-                    // As a string, which subscribers escape: the error may quote the request's path.
-                    tracing::error!(error = error.to_string(), "the webhook tenant lookup failed");
-                    RejectionKind::SecretsUnavailable.because("the secrets cannot be looked up now")
-                })
+                Box::pin(self.look_up(lookup, has_warned, head))
+                    .await
+                    .map_err(|error| {
+                        // As a string, which subscribers escape: the error may quote the request's path.
+                        tracing::error!(
+                            error = error.to_string(),
+                            "the webhook tenant lookup failed"
+                        );
+                        RejectionKind::SecretsUnavailable
+                            .because("the secrets cannot be looked up now")
+                    })
             }
         }
     }
 
-    async fn look_up(&self, lookup: &Lookup, has_warned: &AtomicBool, head: &Parts) -> Result<Found<'_>, BoxError> {
+    async fn look_up(
+        &self,
+        lookup: &Lookup,
+        has_warned: &AtomicBool,
+        head: &Parts,
+    ) -> Result<Found<'_>, BoxError> {
         let timeout = self.settings.lookup_timeout;
-        let answer = within(timeout, pin!(AssertUnwindSafe(async { lookup(head.clone()).await }).catch_unwind())).await;
-        let answer = answer.ok_or_else(|| format!("no answer in {timeout:?}"))?.map_err(|_| "it panicked")?;
-        let Some(Tenant { name, secrets, endpoint_id }) = answer? else { return Ok(Found::Nobody) };
+        let answer = within(
+            timeout,
+            pin!(AssertUnwindSafe(async { lookup(head.clone()).await }).catch_unwind()),
+        )
+        .await;
+        let answer = answer
+            .ok_or_else(|| format!("no answer in {timeout:?}"))?
+            .map_err(|_| "it panicked")?;
+        let Some(Tenant {
+            name,
+            secrets,
+            endpoint_id,
+        }) = answer?
+        else {
+            return Ok(Found::Nobody);
+        };
 
         let of_tenant = |error: ConfigError| format!("tenant {name:?}: {error}");
         ConfigError::unless(!name.is_empty(), "the name is empty").map_err(of_tenant)?;
@@ -114,10 +158,21 @@ impl Shared {
         // Once, since this runs for every request.
         if !has_warned.load(Ordering::Relaxed) {
             let _tenant = tracing::warn_span!("tenant", name).entered();
-            has_warned.fetch_or(secrets.warn_if_weak(self.engine.answers_challenges), Ordering::Relaxed);
+            has_warned.fetch_or(
+                secrets.warn_if_weak(self.engine.answers_challenges),
+                Ordering::Relaxed,
+            );
         }
-        let endpoint_id =
-            endpoint_id.as_deref().map(check_endpoint_id).transpose().map_err(of_tenant)?.map(str::to_owned);
-        Ok(Found::Tenant { name, secrets, endpoint_id })
+        let endpoint_id = endpoint_id
+            .as_deref()
+            .map(check_endpoint_id)
+            .transpose()
+            .map_err(of_tenant)?
+            .map(str::to_owned);
+        Ok(Found::Tenant {
+            name,
+            secrets,
+            endpoint_id,
+        })
     }
 }

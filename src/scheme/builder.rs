@@ -1,8 +1,8 @@
 use http::{HeaderName, HeaderValue};
 
 use super::{
-    Algorithm, DedupKey, Encoding, Header, Message, Part, Place, Primitive, Scheme, SecretFormat, Spec, TimeFormat,
-    TimePlace, Version,
+    Algorithm, DedupKey, Encoding, Header, Message, Part, Place, Primitive, Scheme, SecretFormat,
+    Spec, TimeFormat, TimePlace, Version,
 };
 use crate::ConfigError;
 use crate::json::Path;
@@ -137,7 +137,11 @@ impl SchemeBuilder {
     pub fn build(self) -> Result<Scheme, ConfigError> {
         let (signature, message) = (self.signature?, self.message?);
         let spec = Spec {
-            versions: vec![Version::new(&self.prefix, Primitive::Hmac(self.algorithm), message.clone())],
+            versions: vec![Version::new(
+                &self.prefix,
+                Primitive::Hmac(self.algorithm),
+                message.clone(),
+            )],
             encoding: self.encoding,
             secret_format: self.secret_format,
             timestamp: self.timestamp?,
@@ -146,9 +150,17 @@ impl SchemeBuilder {
             event_type: self.event_type.into_iter().collect::<Result<_, _>>()?,
             ..Spec::new(&self.name, signature, &self.prefix, message)
         };
-        check_signed("timestamp", spec.time_in_head().is_some(), spec.signs(&Part::Timestamp))?;
+        check_signed(
+            "timestamp",
+            spec.time_in_head().is_some(),
+            spec.signs(&Part::Timestamp),
+        )?;
         check_signed("id", spec.id.is_some(), spec.signs(&Part::Id))?;
-        check_layout(&spec.signature, &self.prefix, spec.time_in_head().into_iter().chain(&spec.id))?;
+        check_layout(
+            &spec.signature,
+            &self.prefix,
+            spec.time_in_head().into_iter().chain(&spec.id),
+        )?;
         spec.dedup_key.check(spec.id.is_some())?;
         Ok(Scheme::new(spec))
     }
@@ -158,7 +170,9 @@ impl SchemeBuilder {
             name,
             signature: Err(ConfigError::new("the scheme needs a signature_header")),
             prefix: String::new(),
-            message: Err(ConfigError::new("the scheme needs a message, such as \"{timestamp}.{body}\"")),
+            message: Err(ConfigError::new(
+                "the scheme needs a message, such as \"{timestamp}.{body}\"",
+            )),
             algorithm: Algorithm::HmacSha256,
             encoding: Encoding::Hex,
             secret_format: SecretFormat::Text,
@@ -200,7 +214,9 @@ fn check_layout<'a>(
     };
     ConfigError::unless(
         is_clean && HeaderValue::from_str(prefix).is_ok(),
-        format_args!("the signature prefix {prefix:?} holds a character that parts entries or cannot be in a header"),
+        format_args!(
+            "the signature prefix {prefix:?} holds a character that parts entries or cannot be in a header"
+        ),
     )?;
     let mut taken = vec![signature.to_string()];
     for place in places {
@@ -211,18 +227,26 @@ fn check_layout<'a>(
             )?;
         }
         let place = place.to_string();
-        ConfigError::unless(!taken.contains(&place), format_args!("{place} is named for two things"))?;
+        ConfigError::unless(
+            !taken.contains(&place),
+            format_args!("{place} is named for two things"),
+        )?;
         taken.push(place);
     }
     Ok(())
 }
 
 pub(super) fn header_name(name: &str) -> Result<HeaderName, ConfigError> {
-    name.trim().parse().map_err(|_| ConfigError::new(format!("{name:?} is not a header name")))
+    name.trim()
+        .parse()
+        .map_err(|_| ConfigError::new(format!("{name:?} is not a header name")))
 }
 
 fn header(name: &str) -> Result<Header, ConfigError> {
-    Ok(Header { name: header_name(name)?, alias: None })
+    Ok(Header {
+        name: header_name(name)?,
+        alias: None,
+    })
 }
 
 fn field(name: &str) -> Result<Place, ConfigError> {

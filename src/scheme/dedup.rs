@@ -37,13 +37,17 @@ impl DedupKey {
     /// A request header. One that is not signed stops the sender's retries, but not a replay
     /// under a changed value.
     pub fn header(name: &str) -> Self {
-        Self(vec![header_name(name).map_or_else(Source::Invalid, Source::Header)])
+        Self(vec![
+            header_name(name).map_or_else(Source::Invalid, Source::Header),
+        ])
     }
 
     /// A non-empty string in the body, at a JSON Pointer through objects, such as `/event/id`.
     /// A number there is no key.
     pub fn json(pointer: &str) -> Self {
-        Self(vec![Path::parse(pointer).map_or_else(Source::Invalid, Source::Json)])
+        Self(vec![
+            Path::parse(pointer).map_or_else(Source::Invalid, Source::Json),
+        ])
     }
 
     /// The body's SHA-256, in hex. It stops a replay under a changed id, but merges distinct
@@ -104,22 +108,28 @@ impl DedupKey {
         // One parse finds all paths, and each source that has a path takes the next value.
         let paths = self.0.iter().filter_map(Source::path);
         let mut values = None;
-        let mut next_value =
-            || values.get_or_insert_with(|| json::find(&facts.body, paths.clone()).into_iter()).next()?;
+        let mut next_value = || {
+            values
+                .get_or_insert_with(|| json::find(&facts.body, paths.clone()).into_iter())
+                .next()?
+        };
         for source in &self.0 {
             let text: Option<Box<str>> = match source {
                 Source::Id if facts.id.is_some() => return Some(KeyText::SameAsId),
                 Source::Id | Source::Invalid(_) => None,
-                Source::Header(name) => {
-                    headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok()).map(Box::from)
-                }
+                Source::Header(name) => headers
+                    .get(name)
+                    .and_then(|value| str::from_utf8(value.as_bytes()).ok())
+                    .map(Box::from),
                 Source::Json(_) => next_value().and_then(json::text).map(Box::from),
                 Source::NoneIf(_, value) => match next_value() {
                     Some(found) if found.get() == *value => return None,
                     _ => None,
                 },
                 Source::BodyHash => Some(const_hex::encode(Sha256::digest(&facts.body)).into()),
-                Source::Closure(Closure(key)) => key(&Delivery::new(facts.clone(), None)).map(Box::from),
+                Source::Closure(Closure(key)) => {
+                    key(&Delivery::new(facts.clone(), None)).map(Box::from)
+                }
             };
             if let Some(text) = text.filter(|text| !text.is_empty()) {
                 return Some(KeyText::Own(text));

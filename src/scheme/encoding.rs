@@ -22,7 +22,9 @@ impl Encoding {
     pub(crate) fn decode_exact(self, text: &[u8], out: &mut [u8]) -> bool {
         match self {
             // The length is checked here because the decoder would pass over a leading `0x`.
-            Self::Hex => text.len() == out.len() * 2 && const_hex::decode_to_slice(text, out).is_ok(),
+            Self::Hex => {
+                text.len() == out.len() * 2 && const_hex::decode_to_slice(text, out).is_ok()
+            }
             Self::Base64 => BASE64_STANDARD.decode_slice(text, out) == Ok(out.len()),
         }
     }

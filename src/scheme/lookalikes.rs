@@ -22,7 +22,9 @@ pub(super) const STANDARD: &[Lookalike] = &[Lookalike {
 
 pub(super) const STRIPE: &[Lookalike] = &[
     Lookalike {
-        prefixes: &["sk_test_", "sk_live_", "rk_test_", "rk_live_", "pk_test_", "pk_live_"],
+        prefixes: &[
+            "sk_test_", "sk_live_", "rk_test_", "rk_live_", "pk_test_", "pk_live_",
+        ],
         fault: "is a Stripe API key; copy the endpoint's signing secret, which starts with whsec_",
     },
     Lookalike {
@@ -31,22 +33,30 @@ pub(super) const STRIPE: &[Lookalike] = &[
     },
 ];
 
-pub(super) const SHOPIFY: &[Lookalike] =
-    &[Lookalike { prefixes: &["shpat_"], fault: "is a Shopify access token; copy the app's client secret" }];
+pub(super) const SHOPIFY: &[Lookalike] = &[Lookalike {
+    prefixes: &["shpat_"],
+    fault: "is a Shopify access token; copy the app's client secret",
+}];
 
-pub(super) const SLACK: &[Lookalike] =
-    &[Lookalike { prefixes: &["xoxb-", "xoxp-", "xapp-"], fault: "is a Slack token; copy the app's signing secret" }];
+pub(super) const SLACK: &[Lookalike] = &[Lookalike {
+    prefixes: &["xoxb-", "xoxp-", "xapp-"],
+    fault: "is a Slack token; copy the app's signing secret",
+}];
 
 pub(super) const PADDLE: &[Lookalike] = &[Lookalike {
     prefixes: &["pdl_live_apikey_", "pdl_sdbx_apikey_", "ntfset_"],
     fault: "is a Paddle API key or id; copy the destination's secret key, which starts with pdl_ntfset_",
 }];
 
-pub(super) const WORKOS: &[Lookalike] =
-    &[Lookalike { prefixes: &["sk_test_", "sk_live_"], fault: "is a WorkOS API key; copy the endpoint's secret" }];
+pub(super) const WORKOS: &[Lookalike] = &[Lookalike {
+    prefixes: &["sk_test_", "sk_live_"],
+    fault: "is a WorkOS API key; copy the endpoint's secret",
+}];
 
-pub(super) const LINEAR: &[Lookalike] =
-    &[Lookalike { prefixes: &["lin_api_"], fault: "is a Linear API key; copy the webhook's signing secret" }];
+pub(super) const LINEAR: &[Lookalike] = &[Lookalike {
+    prefixes: &["lin_api_"],
+    fault: "is a Linear API key; copy the webhook's signing secret",
+}];
 
 pub(super) const SQUARE: &[Lookalike] = &[Lookalike {
     prefixes: &["sq0atp-", "sq0csp-"],
@@ -58,5 +68,7 @@ pub(super) const HUBSPOT: &[Lookalike] = &[Lookalike {
     fault: "is a HubSpot access token; copy the app's client secret",
 }];
 
-pub(super) const POLAR: &[Lookalike] =
-    &[Lookalike { prefixes: &["polar_oat_"], fault: "is a Polar access token; copy the endpoint's secret" }];
+pub(super) const POLAR: &[Lookalike] = &[Lookalike {
+    prefixes: &["polar_oat_"],
+    fault: "is a Polar access token; copy the endpoint's secret",
+}];

@@ -69,9 +69,13 @@ impl Message {
             message.has(&Part::Body),
             "the message leaves out {body}, so anyone could change the body",
         )?;
-        let is_repeated =
-            |part: &Part| !matches!(part, Part::Text(_)) && message.0.iter().filter(|p| *p == part).count() > 1;
-        ConfigError::unless(!message.0.iter().any(is_repeated), "the message repeats a placeholder")?;
+        let is_repeated = |part: &Part| {
+            !matches!(part, Part::Text(_)) && message.0.iter().filter(|p| *p == part).count() > 1
+        };
+        ConfigError::unless(
+            !message.0.iter().any(is_repeated),
+            "the message repeats a placeholder",
+        )?;
         ConfigError::unless(
             !message.has(&Part::Id) || message.id_separator().is_some(),
             "the message needs a separator between {id} and the side where {body} is, or bytes could be moved from one to the other",
@@ -86,7 +90,9 @@ impl Message {
     /// The byte next to the id on the body's side. An id that held it could take over bytes of the
     /// body and leave the message unchanged.
     pub(super) fn id_separator(&self) -> Option<u8> {
-        let (before, after) = self.0.split_at(self.0.iter().position(|part| *part == Part::Id)?);
+        let (before, after) = self
+            .0
+            .split_at(self.0.iter().position(|part| *part == Part::Id)?);
         match (before.contains(&Part::Body), before, after) {
             (true, [.., Part::Text(text)], _) => text.bytes().last(),
             (false, _, [_, Part::Text(text), ..]) => text.bytes().next(),

@@ -19,7 +19,8 @@ pub use self::encoding::Encoding;
 pub(crate) use self::message::{Message, Part, Values};
 pub use self::spec::Algorithm;
 pub(crate) use self::spec::{
-    BodyStyle, FORM, Header, KeyRules, Place, Primitive, SecretFormat, Spec, TimePlace, UrlStyle, Version,
+    BodyStyle, FORM, Header, KeyRules, Place, Primitive, SecretFormat, Spec, TimePlace, UrlStyle,
+    Version,
 };
 pub use self::time_format::TimeFormat;
 use crate::ConfigError;
@@ -77,18 +78,25 @@ impl FromStr for Scheme {
 
     fn from_str(name: &str) -> Result<Self, ConfigError> {
         let name = name.trim();
-        if presets::STANDARD_ALIASES.iter().any(|alias| alias.eq_ignore_ascii_case(name)) {
+        if presets::STANDARD_ALIASES
+            .iter()
+            .any(|alias| alias.eq_ignore_ascii_case(name))
+        {
             return Ok(Self::standard());
         }
-        Self::presets().find(|preset| preset.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-            // The name is not repeated: two settings swapped would put a secret here.
-            let known: Vec<String> = Self::presets().map(|preset| preset.name().to_owned()).collect();
-            ConfigError::new(format!(
-                "unknown scheme; the known ones are {} (standard is also named {})",
-                known.join(", "),
-                presets::STANDARD_ALIASES.join(", "),
-            ))
-        })
+        Self::presets()
+            .find(|preset| preset.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| {
+                // The name is not repeated: two settings swapped would put a secret here.
+                let known: Vec<String> = Self::presets()
+                    .map(|preset| preset.name().to_owned())
+                    .collect();
+                ConfigError::new(format!(
+                    "unknown scheme; the known ones are {} (standard is also named {})",
+                    known.join(", "),
+                    presets::STANDARD_ALIASES.join(", "),
+                ))
+            })
     }
 }
 

@@ -8,8 +8,8 @@ use http::HeaderName;
 use super::TimeFormat::{Milliseconds, Seconds};
 use super::spec::Habits;
 use super::{
-    Algorithm, BodyStyle, DedupKey, Encoding, FORM, Header, Message, Place, Primitive, Scheme, SecretFormat, Spec,
-    TimePlace, UrlStyle, Version, lookalikes,
+    Algorithm, BodyStyle, DedupKey, Encoding, FORM, Header, Message, Place, Primitive, Scheme,
+    SecretFormat, Spec, TimePlace, UrlStyle, Version, lookalikes,
 };
 use crate::json::Path;
 
@@ -31,7 +31,8 @@ pub(super) const ALL: &[fn() -> Scheme] = &[
     Scheme::polar,
 ];
 
-pub(super) const STANDARD_ALIASES: &[&str] = &["usher", "svix", "clerk", "resend", "openai", "gitlab"];
+pub(super) const STANDARD_ALIASES: &[&str] =
+    &["usher", "svix", "clerk", "resend", "openai", "gitlab"];
 
 /// The presets.
 impl Scheme {
@@ -50,16 +51,26 @@ impl Scheme {
         Self::new(Spec {
             id: Some(Place::Header(header("x-linkharbor-delivery-id"))),
             timestamp: Some((time_header("x-linkharbor-timestamp"), Seconds)),
-            dedup_key: DedupKey::json("/delivery_root").or(DedupKey::json("/id")).or(DedupKey::id()),
+            dedup_key: DedupKey::json("/delivery_root")
+                .or(DedupKey::json("/id"))
+                .or(DedupKey::id()),
             event_type: paths(&["/event"]),
             retention: Duration::from_secs(30 * 86_400),
             habits: Habits {
-                headers: &[("x-linkharbor-event", "{type}"), ("x-linkharbor-signature-version", "v1")],
+                headers: &[
+                    ("x-linkharbor-event", "{type}"),
+                    ("x-linkharbor-signature-version", "v1"),
+                ],
                 ..Habits::sending(
                     r#"{"id":"{id}","event":"webhook.test","created_at":"{time}","data":{"message":"Hello"}}"#,
                 )
             },
-            ..sender("linkharbor", "x-linkharbor-signature", "sha256=", "{timestamp}.{id}.{body}")
+            ..sender(
+                "linkharbor",
+                "x-linkharbor-signature",
+                "sha256=",
+                "{timestamp}.{id}.{body}",
+            )
         })
     }
 
@@ -99,7 +110,10 @@ impl Scheme {
         Self::new(Spec {
             signature: either("x-shopify-hmac-sha256", "shopify-hmac-sha256"),
             encoding: Encoding::Base64,
-            id: Some(Place::Header(either("x-shopify-webhook-id", "shopify-webhook-id"))),
+            id: Some(Place::Header(either(
+                "x-shopify-webhook-id",
+                "shopify-webhook-id",
+            ))),
             deadline: Duration::from_secs(5),
             habits: Habits {
                 headers: &[("x-shopify-topic", "webhook/test")],
@@ -178,7 +192,10 @@ impl Scheme {
     pub fn linear() -> Self {
         Self::new(Spec {
             id: Some(Place::Header(header("linear-delivery"))),
-            timestamp: Some((TimePlace::Json(Path::new("/webhookTimestamp")), Milliseconds)),
+            timestamp: Some((
+                TimePlace::Json(Path::new("/webhookTimestamp")),
+                Milliseconds,
+            )),
             event_type: paths(&["/type"]),
             window: Duration::from_secs(60),
             deadline: Duration::from_secs(5),
@@ -221,7 +238,12 @@ impl Scheme {
                 r#"[{"eventId":1,"subscriptionType":"webhook.test","occurredAt":{millis},"propertyValue":"Hello"}]"#,
             ),
             lookalikes: lookalikes::HUBSPOT,
-            ..sender("hubspot", "x-hubspot-signature-v3", "", "{method}{url}{body}{timestamp}")
+            ..sender(
+                "hubspot",
+                "x-hubspot-signature-v3",
+                "",
+                "{method}{url}{body}{timestamp}",
+            )
         })
     }
 
@@ -234,10 +256,15 @@ impl Scheme {
         let spec = Spec {
             encoding: Encoding::Base64,
             url_style: UrlStyle::EitherPort,
-            body_style: BodyStyle::SortedForm { hash_parameter: "bodySHA256" },
+            body_style: BodyStyle::SortedForm {
+                hash_parameter: "bodySHA256",
+            },
             dedup_key: DedupKey::danger_none(),
             deadline: Duration::from_secs(15),
-            habits: Habits { content_type: FORM, ..Habits::sending("MessageSid=SM{seconds}&Body=Hello") },
+            habits: Habits {
+                content_type: FORM,
+                ..Habits::sending("MessageSid=SM{seconds}&Body=Hello")
+            },
             ..sender("twilio", "x-twilio-signature", "", "{url}{body}")
         };
         Self::new(signed_with(Primitive::Hmac(Algorithm::HmacSha1), spec))
@@ -252,7 +279,9 @@ impl Scheme {
             dedup_key: DedupKey::json("/id").unless("/type", "1"),
             event_type: paths(&["/event/type"]),
             deadline: Duration::from_secs(3),
-            habits: Habits::sending(r#"{"id":"{id}","type":2,"version":1,"data":{"name":"Hello"}}"#),
+            habits: Habits::sending(
+                r#"{"id":"{id}","type":2,"version":1,"data":{"name":"Hello"}}"#,
+            ),
             ..sender("discord", "x-signature-ed25519", "", "{timestamp}{body}")
         };
         Self::new(signed_with(Primitive::Ed25519, spec))
@@ -276,20 +305,34 @@ fn standard(name: &str) -> Spec {
         secret_format: SecretFormat::Base64,
         lookalikes: lookalikes::STANDARD,
         id: Some(Place::Header(either("webhook-id", "svix-id"))),
-        timestamp: Some((TimePlace::Head(Place::Header(either("webhook-timestamp", "svix-timestamp"))), Seconds)),
+        timestamp: Some((
+            TimePlace::Head(Place::Header(either("webhook-timestamp", "svix-timestamp"))),
+            Seconds,
+        )),
         challenge: Some(HeaderName::from_static("webhook-challenge")),
         event_type: paths(&["/type"]),
         deadline: Duration::from_secs(15),
         habits: Habits {
             separator: " ",
             signs_with_all: true,
-            ..Habits::sending(r#"{"type":"webhook.test","timestamp":"{time}","data":{"message":"Hello"}}"#)
+            ..Habits::sending(
+                r#"{"type":"webhook.test","timestamp":"{time}","data":{"message":"Hello"}}"#,
+            )
         },
-        ..Spec::new(name, either("webhook-signature", "svix-signature"), "v1,", Message::new(MESSAGE))
+        ..Spec::new(
+            name,
+            either("webhook-signature", "svix-signature"),
+            "v1,",
+            Message::new(MESSAGE),
+        )
     };
     spec.versions.extend([
         Version::new("v1a,", Primitive::Ed25519, Message::new(MESSAGE)),
-        Version::new("v2a,", Primitive::Ed25519OfSha256, Message::new("{endpoint_id}.{id}.{timestamp}.{body}")),
+        Version::new(
+            "v2a,",
+            Primitive::Ed25519OfSha256,
+            Message::new("{endpoint_id}.{id}.{timestamp}.{body}"),
+        ),
     ]);
     spec
 }
@@ -299,16 +342,24 @@ fn sender(name: &str, signature: &'static str, prefix: &str, message: &str) -> S
 }
 
 fn signed_with(primitive: Primitive, mut spec: Spec) -> Spec {
-    spec.versions.iter_mut().for_each(|version| version.primitive = primitive);
+    spec.versions
+        .iter_mut()
+        .for_each(|version| version.primitive = primitive);
     spec
 }
 
 fn header(name: &'static str) -> Header {
-    Header { name: HeaderName::from_static(name), alias: None }
+    Header {
+        name: HeaderName::from_static(name),
+        alias: None,
+    }
 }
 
 fn either(name: &'static str, alias: &'static str) -> Header {
-    Header { alias: Some(HeaderName::from_static(alias)), ..header(name) }
+    Header {
+        alias: Some(HeaderName::from_static(alias)),
+        ..header(name)
+    }
 }
 
 fn time_header(name: &'static str) -> TimePlace {

@@ -57,7 +57,11 @@ impl Spec {
             name: name.to_owned(),
             signature,
             encoding: Encoding::Hex,
-            versions: vec![Version::new(prefix, Primitive::Hmac(Algorithm::HmacSha256), message)],
+            versions: vec![Version::new(
+                prefix,
+                Primitive::Hmac(Algorithm::HmacSha256),
+                message,
+            )],
             secret_format: SecretFormat::Text,
             lookalikes: &[],
             id: None,
@@ -76,7 +80,9 @@ impl Spec {
     }
 
     pub(crate) fn signs(&self, part: &Part) -> bool {
-        self.versions.iter().any(|version| version.message.has(part))
+        self.versions
+            .iter()
+            .any(|version| version.message.has(part))
     }
 
     /// Where the timestamp is, if it is in the request's head.
@@ -89,7 +95,11 @@ impl Spec {
 
     /// The bytes that part a signed id from its neighbours in a message.
     pub(crate) fn id_separators(&self) -> Vec<u8> {
-        let mut bytes: Vec<u8> = self.versions.iter().filter_map(|version| version.message.id_separator()).collect();
+        let mut bytes: Vec<u8> = self
+            .versions
+            .iter()
+            .filter_map(|version| version.message.id_separator())
+            .collect();
         bytes.dedup();
         bytes
     }
@@ -119,7 +129,11 @@ pub(crate) struct Version {
 
 impl Version {
     pub(super) fn new(prefix: &str, primitive: Primitive, message: Message) -> Self {
-        Self { prefix: prefix.to_owned(), primitive, message }
+        Self {
+            prefix: prefix.to_owned(),
+            primitive,
+            message,
+        }
     }
 }
 
@@ -269,6 +283,9 @@ impl Habits {
     };
 
     pub(super) const fn sending(test_event: &'static str) -> Self {
-        Self { test_event, ..Self::DEFAULT }
+        Self {
+            test_event,
+            ..Self::DEFAULT
+        }
     }
 }

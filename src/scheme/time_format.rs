@@ -33,9 +33,10 @@ impl TimeFormat {
         match self {
             Self::Seconds => Some(time.as_secs().to_string()),
             Self::Milliseconds => Some(time.as_millis().to_string()),
-            Self::Rfc3339 => {
-                OffsetDateTime::from_unix_timestamp(time.as_secs().try_into().ok()?).ok()?.format(&Rfc3339).ok()
-            }
+            Self::Rfc3339 => OffsetDateTime::from_unix_timestamp(time.as_secs().try_into().ok()?)
+                .ok()?
+                .format(&Rfc3339)
+                .ok(),
         }
     }
 
@@ -62,6 +63,11 @@ impl TimeFormat {
 #[inline]
 fn number(text: &[u8]) -> Option<u64> {
     // Any 19 digits fit.
-    let is_number = text.len() <= 19 && text.iter().all(u8::is_ascii_digit) && !matches!(text, [] | [b'0', _, ..]);
-    is_number.then(|| text.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0')))
+    let is_number = text.len() <= 19
+        && text.iter().all(u8::is_ascii_digit)
+        && !matches!(text, [] | [b'0', _, ..]);
+    is_number.then(|| {
+        text.iter()
+            .fold(0, |number, digit| number * 10 + u64::from(digit - b'0'))
+    })
 }

@@ -37,25 +37,53 @@ pub async fn run(store: impl Store) -> Result<(), StoreError> {
     let store = Arc::new(store);
     let probe = || Probe::new(&store);
     let mut results = vec![("racing claims have one winner", racing_claims(&store).await)];
-    results.push(("a claim that races with complete never wins", claims_racing_complete(&store).await));
+    results.push((
+        "a claim that races with complete never wins",
+        claims_racing_complete(&store).await,
+    ));
     let checks = [
-        ("a claim holds for its own token alone", claim_holds(probe()).boxed()),
-        ("release frees its own claim alone", release_frees(probe()).boxed()),
+        (
+            "a claim holds for its own token alone",
+            claim_holds(probe()).boxed(),
+        ),
+        (
+            "release frees its own claim alone",
+            release_frees(probe()).boxed(),
+        ),
         ("a lease lapses", lease_lapses(probe()).boxed()),
-        ("renew extends its own lease", renew_extends(probe()).boxed()),
-        ("a repeated claim extends its lease", claim_extends(probe()).boxed()),
+        (
+            "renew extends its own lease",
+            renew_extends(probe()).boxed(),
+        ),
+        (
+            "a repeated claim extends its lease",
+            claim_extends(probe()).boxed(),
+        ),
         ("done is absorbing", done_absorbs(probe()).boxed()),
-        ("complete needs no claim, and done expires", done_expires(probe()).boxed()),
-        ("forget frees a done key alone", forget_frees(probe()).boxed()),
+        (
+            "complete needs no claim, and done expires",
+            done_expires(probe()).boxed(),
+        ),
+        (
+            "forget frees a done key alone",
+            forget_frees(probe()).boxed(),
+        ),
     ];
-    results.extend(join_all(checks.map(|(rule, check)| check.map(move |result| (rule, result)))).await);
+    results.extend(
+        join_all(checks.map(|(rule, check)| check.map(move |result| (rule, result)))).await,
+    );
 
-    let broken: Vec<String> =
-        results.into_iter().filter_map(|(rule, result)| Some(format!("{rule}: {}", result.err()?))).collect();
+    let broken: Vec<String> = results
+        .into_iter()
+        .filter_map(|(rule, result)| Some(format!("{rule}: {}", result.err()?)))
+        .collect();
     if broken.is_empty() {
         Ok(())
     } else {
-        Err(StoreError::new(format!("the store breaks these rules:\n{}", broken.join("\n"))))
+        Err(StoreError::new(format!(
+            "the store breaks these rules:\n{}",
+            broken.join("\n")
+        )))
     }
 }
 
@@ -65,16 +93,32 @@ async fn claim_holds(p: Probe<impl Store>) -> Check {
     expect("renew of a free key", p.renew(A, LONG).await?, false)?;
     expect("claim of a free key", p.claim(B, LONG).await?, Claimed)?;
     expect("claim under another token", p.claim(A, LONG).await?, Held)?;
-    expect("claim under the same token", p.claim(B, LONG).await?, Claimed)?;
+    expect(
+        "claim under the same token",
+        p.claim(B, LONG).await?,
+        Claimed,
+    )?;
     expect("renew under another token", p.renew(A, LONG).await?, false)?;
-    expect("claim of another key", Probe::new(&p.store).claim(A, LONG).await?, Claimed)
+    expect(
+        "claim of another key",
+        Probe::new(&p.store).claim(A, LONG).await?,
+        Claimed,
+    )
 }
 
 async fn release_frees(p: Probe<impl Store>) -> Check {
     p.release(A).await?;
-    expect("claim after a release of a free key", p.claim(A, LONG).await?, Claimed)?;
+    expect(
+        "claim after a release of a free key",
+        p.claim(A, LONG).await?,
+        Claimed,
+    )?;
     p.release(B).await?;
-    expect("claim after a release under another token", p.claim(B, LONG).await?, Held)?;
+    expect(
+        "claim after a release under another token",
+        p.claim(B, LONG).await?,
+        Held,
+    )?;
     p.release(A).await?;
     expect("renew after release", p.renew(A, LONG).await?, false)?;
     expect("claim after release", p.claim(B, LONG).await?, Claimed)
@@ -89,7 +133,11 @@ async fn lease_lapses(p: Probe<impl Store>) -> Check {
     expect("renew after the lease", p.renew(A, LONG).await?, false)?;
     expect("claim after the lease", p.claim(B, LONG).await?, Claimed)?;
     p.release(A).await?;
-    expect("claim after the former holder's release", p.claim(A, LONG).await?, Held)
+    expect(
+        "claim after the former holder's release",
+        p.claim(A, LONG).await?,
+        Held,
+    )
 }
 
 async fn renew_extends(p: Probe<impl Store>) -> Check {
@@ -121,25 +169,45 @@ async fn done_expires(p: Probe<impl Store>) -> Check {
     p.store.complete(p.key, SHORT).await?;
     expect("claim during the retention", p.claim(A, LONG).await?, Done)?;
     sleep(LAPSE).await;
-    expect("claim after the retention", p.claim(B, LONG).await?, Claimed)?;
+    expect(
+        "claim after the retention",
+        p.claim(B, LONG).await?,
+        Claimed,
+    )?;
     p.store.complete(p.key, LONG).await?;
-    expect("claim after a second complete", p.claim(A, LONG).await?, Done)
+    expect(
+        "claim after a second complete",
+        p.claim(A, LONG).await?,
+        Done,
+    )
 }
 
 async fn forget_frees(p: Probe<impl Store>) -> Check {
     p.store.forget(p.key).await?;
     p.claim(A, LONG).await?;
     p.store.forget(p.key).await?;
-    expect("claim after forget of a held key", p.claim(B, LONG).await?, Held)?;
+    expect(
+        "claim after forget of a held key",
+        p.claim(B, LONG).await?,
+        Held,
+    )?;
     p.store.complete(p.key, LONG).await?;
     p.store.forget(p.key).await?;
-    expect("claim after forget of a done key", p.claim(B, LONG).await?, Claimed)
+    expect(
+        "claim after forget of a done key",
+        p.claim(B, LONG).await?,
+        Claimed,
+    )
 }
 
 async fn racing_claims(store: &Arc<impl Store>) -> Check {
     for _ in 0..40 {
         let claims = Probe::new(store).race().await?;
-        expect("the number of winners", claims.iter().filter(|claim| **claim == Claimed).count(), 1)?;
+        expect(
+            "the number of winners",
+            claims.iter().filter(|claim| **claim == Claimed).count(),
+            1,
+        )?;
     }
     Ok(())
 }
@@ -165,31 +233,53 @@ struct Probe<S> {
 
 impl<S: Store> Probe<S> {
     fn new(store: &Arc<S>) -> Self {
-        Self { store: store.clone(), key: Key(Uuid::new_v4().into_bytes()) }
+        Self {
+            store: store.clone(),
+            key: Key(Uuid::new_v4().into_bytes()),
+        }
     }
 
     async fn claim(&self, token: u8, lease: Duration) -> Result<Claim, StoreError> {
-        self.store.claim(self.key, Token::from_bytes([token; 16]), lease).await
+        self.store
+            .claim(self.key, Token::from_bytes([token; 16]), lease)
+            .await
     }
 
     async fn renew(&self, token: u8, lease: Duration) -> Result<bool, StoreError> {
-        self.store.renew(self.key, Token::from_bytes([token; 16]), lease).await
+        self.store
+            .renew(self.key, Token::from_bytes([token; 16]), lease)
+            .await
     }
 
     async fn release(&self, token: u8) -> Check {
-        self.store.release(self.key, Token::from_bytes([token; 16])).await
+        self.store
+            .release(self.key, Token::from_bytes([token; 16]))
+            .await
     }
 
     /// Claims from 16 tasks at once.
     async fn race(&self) -> Result<Vec<Claim>, StoreError> {
         let tasks = (0..16).map(|token| {
-            let racer = Self { store: self.store.clone(), key: self.key };
+            let racer = Self {
+                store: self.store.clone(),
+                key: self.key,
+            };
             tokio::spawn(async move { racer.claim(token, LONG).await })
         });
-        try_join_all(tasks).await.map_err(StoreError::new)?.into_iter().collect()
+        try_join_all(tasks)
+            .await
+            .map_err(StoreError::new)?
+            .into_iter()
+            .collect()
     }
 }
 
 fn expect<T: PartialEq + Debug>(step: &str, found: T, due: T) -> Check {
-    if found == due { Ok(()) } else { Err(StoreError::new(format!("{step} was {found:?}, and {due:?} is due"))) }
+    if found == due {
+        Ok(())
+    } else {
+        Err(StoreError::new(format!(
+            "{step} was {found:?}, and {due:?} is due"
+        )))
+    }
 }

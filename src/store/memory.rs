@@ -36,8 +36,17 @@ impl MemoryStore {
     /// in a hundred before it is full.
     pub fn with_capacity(keys: u64) -> Self {
         let count = keys.div_ceil(KEYS_IN_A_SHARD).clamp(1, MAX_SHARDS);
-        let shard = |_: u64| Mutex::new(Shard { capacity: keys / count, ..Shard::default() });
-        Self(Arc::new(Shared { shards: (0..count).map(shard).collect(), capacity: keys, evicted_early: 0.into() }))
+        let shard = |_: u64| {
+            Mutex::new(Shard {
+                capacity: keys / count,
+                ..Shard::default()
+            })
+        };
+        Self(Arc::new(Shared {
+            shards: (0..count).map(shard).collect(),
+            capacity: keys,
+            evicted_early: 0.into(),
+        }))
     }
 
     /// How many keys have been dropped for room before their retention ended. A retry of such an
@@ -52,7 +61,9 @@ impl MemoryStore {
 
     fn shard(&self, key: Key) -> MutexGuard<'_, Shard> {
         let index = u128::from_be_bytes(key.0) as usize % self.0.shards.len();
-        self.0.shards[index].lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.shards[index]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn report_early_eviction(&self) {
@@ -75,20 +86,32 @@ impl Store for MemoryStore {
         if done.get(&key).is_some_and(|until| *until > now) {
             return Ok(Claim::Done);
         }
-        if held.get(&key).is_some_and(|other| other.token != token && other.until > now) {
+        if held
+            .get(&key)
+            .is_some_and(|other| other.token != token && other.until > now)
+        {
             return Ok(Claim::Held);
         }
         // Claims that were abandoned make room before the map grows.
         if held.len() == held.capacity() {
             held.retain(|_, lease| lease.until > now);
         }
-        held.insert(key, Lease { token, until: after(now, lease) });
+        held.insert(
+            key,
+            Lease {
+                token,
+                until: after(now, lease),
+            },
+        );
         Ok(Claim::Claimed)
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
         let (mut shard, now) = (self.shard(key), Instant::now());
-        let own = shard.held.get_mut(&key).filter(|own| own.token == token && own.until > now);
+        let own = shard
+            .held
+            .get_mut(&key)
+            .filter(|own| own.token == token && own.until > now);
         Ok(own.map(|own| own.until = after(now, lease)).is_some())
     }
 
@@ -122,7 +145,9 @@ impl Default for MemoryStore {
 
 impl fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryStore").field("capacity", &self.capacity()).finish_non_exhaustive()
+        f.debug_struct("MemoryStore")
+            .field("capacity", &self.capacity())
+            .finish_non_exhaustive()
     }
 }
 
@@ -165,7 +190,10 @@ impl Shard {
 
     /// Tells whether it was still the key's record.
     fn drop_oldest(&mut self) -> bool {
-        let oldest = self.order.pop_front().filter(|(key, until)| self.done.get(key) == Some(until));
+        let oldest = self
+            .order
+            .pop_front()
+            .filter(|(key, until)| self.done.get(key) == Some(until));
         oldest.and_then(|(key, _)| self.done.remove(&key)).is_some()
     }
 }
@@ -189,7 +217,9 @@ mod tests {
         let (store, second) = (MemoryStore::with_capacity(10_000), Duration::from_secs(1));
         for id in 0..1000 {
             let key = |scope| Key::new(scope, None, &id.to_string());
-            store.claim(key("held"), Token::from_bytes([1; 16]), second).await?;
+            store
+                .claim(key("held"), Token::from_bytes([1; 16]), second)
+                .await?;
             store.complete(key("done"), second).await?;
             tokio::time::advance(second).await;
         }

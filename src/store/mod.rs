@@ -44,17 +44,35 @@ pub(crate) const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400
 /// The layer may drop a future at its deadline, and repeat an operation that failed.
 pub trait Store: Send + Sync + 'static {
     /// Holds `key` for `lease` from now, if it is free or already held under `token`.
-    fn claim(&self, key: Key, token: Token, lease: Duration) -> impl Future<Output = Result<Claim, StoreError>> + Send;
+    fn claim(
+        &self,
+        key: Key,
+        token: Token,
+        lease: Duration,
+    ) -> impl Future<Output = Result<Claim, StoreError>> + Send;
 
     /// Holds `key` for `lease` from now if it is still held under `token`, and tells whether it was.
     /// Never makes a record.
-    fn renew(&self, key: Key, token: Token, lease: Duration) -> impl Future<Output = Result<bool, StoreError>> + Send;
+    fn renew(
+        &self,
+        key: Key,
+        token: Token,
+        lease: Duration,
+    ) -> impl Future<Output = Result<bool, StoreError>> + Send;
 
     /// Records `key` as done for `retention` from now, whoever holds it: the work did happen.
-    fn complete(&self, key: Key, retention: Duration) -> impl Future<Output = Result<(), StoreError>> + Send;
+    fn complete(
+        &self,
+        key: Key,
+        retention: Duration,
+    ) -> impl Future<Output = Result<(), StoreError>> + Send;
 
     /// Frees `key` if it is held under `token`.
-    fn release(&self, key: Key, token: Token) -> impl Future<Output = Result<(), StoreError>> + Send;
+    fn release(
+        &self,
+        key: Key,
+        token: Token,
+    ) -> impl Future<Output = Result<(), StoreError>> + Send;
 
     /// Frees `key` if it is done. A held key stays held.
     fn forget(&self, key: Key) -> impl Future<Output = Result<(), StoreError>> + Send;

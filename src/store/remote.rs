@@ -10,9 +10,13 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Names the server at `url` for an error. The URL itself would bring its password along.
 pub(super) fn describe(product: &str, address: impl Display, url: &str) -> String {
     // A raw `/`, `?` or `#` in a password ends the authority, and makes a part of it the address.
-    let after_authority = url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
+    let after_authority = url
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
     match after_authority {
-        Some((_, rest)) if rest.contains('@') => format!("{product} (percent-encode any / ? or # in the password)"),
+        Some((_, rest)) if rest.contains('@') => {
+            format!("{product} (percent-encode any / ? or # in the password)")
+        }
         _ => format!("{product} at {address}"),
     }
 }
@@ -32,5 +36,9 @@ pub(super) async fn connect_within<T>(
 
 /// Rounded up, so that no record ends early.
 pub(super) fn millis(duration: Duration) -> i64 {
-    duration.min(MAX_DURATION).as_nanos().div_ceil(1_000_000).max(1) as i64
+    duration
+        .min(MAX_DURATION)
+        .as_nanos()
+        .div_ceil(1_000_000)
+        .max(1) as i64
 }

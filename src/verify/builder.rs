@@ -92,10 +92,17 @@ impl VerifierBuilder {
     /// If there is no secret or a malformed one, an option makes no sense, or the scheme signs the
     /// URL and there is no public origin.
     pub fn build(mut self) -> Result<Verifier, ConfigError> {
-        let secrets = self.secrets.take().unwrap_or_default().resolve(&self.scheme)?;
+        let secrets = self
+            .secrets
+            .take()
+            .unwrap_or_default()
+            .resolve(&self.scheme)?;
         let engine = self.engine()?;
         secrets.warn_if_weak(engine.answers_challenges);
-        Ok(Verifier { engine: Arc::new(engine), secrets })
+        Ok(Verifier {
+            engine: Arc::new(engine),
+            secrets,
+        })
     }
 
     pub(crate) fn new(scheme: Scheme) -> Self {
@@ -103,7 +110,11 @@ impl VerifierBuilder {
             secrets: None,
             clock: Box::new(SystemTime::now),
             window: scheme.spec().window,
-            limits: HeadLimits { id_bytes: 256, signature_bytes: 8 << 10, entries: 32 },
+            limits: HeadLimits {
+                id_bytes: 256,
+                signature_bytes: 8 << 10,
+                entries: 32,
+            },
             origin: None,
             endpoint_id: None,
             answers_challenges: true,
@@ -114,9 +125,16 @@ impl VerifierBuilder {
     /// All but the secrets, which the layer may look up for each request.
     pub(crate) fn engine(self) -> Result<Engine, ConfigError> {
         let spec = self.scheme.spec();
-        let HeadLimits { id_bytes, signature_bytes, entries } = self.limits;
-        for (name, limit) in [("id_limit", id_bytes), ("signature_limit", signature_bytes), ("max_signatures", entries)]
-        {
+        let HeadLimits {
+            id_bytes,
+            signature_bytes,
+            entries,
+        } = self.limits;
+        for (name, limit) in [
+            ("id_limit", id_bytes),
+            ("signature_limit", signature_bytes),
+            ("max_signatures", entries),
+        ] {
             ConfigError::unless(limit > 0, format_args!("{name} must not be zero"))?;
         }
         ConfigError::unless(!self.window.is_zero(), "window must not be zero")?;
@@ -127,9 +145,14 @@ impl VerifierBuilder {
                 spec.name
             ))
         };
-        let origin = spec
-            .signs(&Part::Url)
-            .then(|| Origin::parse(&self.origin.filter(|origin| !origin.is_empty()).ok_or_else(no_origin)?));
+        let origin = spec.signs(&Part::Url).then(|| {
+            Origin::parse(
+                &self
+                    .origin
+                    .filter(|origin| !origin.is_empty())
+                    .ok_or_else(no_origin)?,
+            )
+        });
         let endpoint_id = self.endpoint_id.filter(|_| spec.signs(&Part::EndpointId));
         Ok(Engine {
             clock: self.clock,
@@ -138,7 +161,11 @@ impl VerifierBuilder {
             answers_challenges: self.answers_challenges && spec.challenge.is_some(),
             roles: Roles::new(spec),
             origin: origin.transpose()?,
-            endpoint_id: endpoint_id.as_deref().map(check_endpoint_id).transpose()?.map(str::to_owned),
+            endpoint_id: endpoint_id
+                .as_deref()
+                .map(check_endpoint_id)
+                .transpose()?
+                .map(str::to_owned),
             id_separators: spec.id_separators(),
             scheme: self.scheme,
         })
@@ -147,13 +174,18 @@ impl VerifierBuilder {
 
 impl fmt::Debug for VerifierBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("VerifierBuilder").field("scheme", &self.scheme).finish_non_exhaustive()
+        f.debug_struct("VerifierBuilder")
+            .field("scheme", &self.scheme)
+            .finish_non_exhaustive()
     }
 }
 
 /// Trims an endpoint id. One with a dot would make the signed message ambiguous.
 pub(crate) fn check_endpoint_id(id: &str) -> Result<&str, ConfigError> {
     let id = id.trim();
-    ConfigError::unless(!id.is_empty() && !id.contains('.'), "endpoint_id must not be empty or hold a dot")?;
+    ConfigError::unless(
+        !id.is_empty() && !id.contains('.'),
+        "endpoint_id must not be empty or hold a dot",
+    )?;
     Ok(id)
 }

@@ -18,27 +18,45 @@ impl Engine {
     ) -> Result<Response<()>, Rejection> {
         let limit = self.limits.signature_bytes;
         if challenge.is_empty() || challenge.len() > limit {
-            return Err(Kind::ChallengeRefused.because(format!("the challenge is empty or has over {limit} bytes")));
+            return Err(Kind::ChallengeRefused
+                .because(format!("the challenge is empty or has over {limit} bytes")));
         }
         let secrets = recipient.secrets.map(|secrets| secrets.load());
-        let newest = secrets.as_ref().and_then(|secrets| secrets.first()?.keys.first());
+        let newest = secrets
+            .as_ref()
+            .and_then(|secrets| secrets.first()?.keys.first());
         let keyed = |key: &[u8]| MacKey::new(Algorithm::HmacSha256, key);
         let (label, derived) = match newest {
-            None => return Err(Kind::SignatureMismatch.because("no signature matches a current secret")),
+            None => {
+                return Err(Kind::SignatureMismatch.because("no signature matches a current secret"));
+            }
             Some(Key::Mac(key)) => ("v1", key.sign_bytes(b"wev-v1")),
             Some(Key::Ed25519(key)) => {
-                let endpoint_id = recipient.endpoint_id.or(self.endpoint_id.as_deref()).ok_or_else(|| {
-                    Kind::ChallengeRefused.because("a public key answers a challenge only where endpoint_id is set")
-                })?;
-                ("v2a", keyed(&[key.public_bytes(), b".", endpoint_id.as_bytes()].concat()).sign_bytes(b"wev-v1"))
+                let endpoint_id = recipient
+                    .endpoint_id
+                    .or(self.endpoint_id.as_deref())
+                    .ok_or_else(|| {
+                        Kind::ChallengeRefused.because(
+                            "a public key answers a challenge only where endpoint_id is set",
+                        )
+                    })?;
+                (
+                    "v2a",
+                    keyed(&[key.public_bytes(), b".", endpoint_id.as_bytes()].concat())
+                        .sign_bytes(b"wev-v1"),
+                )
             }
         };
-        let proof = Encoding::Base64.encode(keyed(derived.as_bytes()).sign_bytes(challenge).as_bytes());
+        let proof =
+            Encoding::Base64.encode(keyed(derived.as_bytes()).sign_bytes(challenge).as_bytes());
 
         let mut response = Response::new(());
         *response.status_mut() = StatusCode::NO_CONTENT;
-        let value = HeaderValue::try_from(format!("{label},{proof}")).expect("base64 is a valid header value");
-        response.headers_mut().insert("webhook-challenge-response", value);
+        let value = HeaderValue::try_from(format!("{label},{proof}"))
+            .expect("base64 is a valid header value");
+        response
+            .headers_mut()
+            .insert("webhook-challenge-response", value);
         Ok(response)
     }
 }

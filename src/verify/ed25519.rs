@@ -16,9 +16,14 @@ pub(super) struct Ed25519Key {
 
 impl Ed25519Key {
     pub(super) fn public(bytes: &[u8]) -> Result<Self, &'static str> {
-        let bytes = bytes.try_into().map_err(|_| "is not 32 bytes long, as an Ed25519 public key is")?;
+        let bytes = bytes
+            .try_into()
+            .map_err(|_| "is not 32 bytes long, as an Ed25519 public key is")?;
         match VerifyingKey::from_bytes(bytes) {
-            Ok(public) if !public.is_weak() => Ok(Self { public, private: None }),
+            Ok(public) if !public.is_weak() => Ok(Self {
+                public,
+                private: None,
+            }),
             _ => Err("is not a valid Ed25519 public key"),
         }
     }
@@ -27,12 +32,14 @@ impl Ed25519Key {
     pub(super) fn private(bytes: &[u8]) -> Result<Self, &'static str> {
         let private = match (bytes.try_into(), bytes.try_into()) {
             (Ok(seed), _) => SigningKey::from_bytes(seed),
-            (_, Ok(pair)) => {
-                SigningKey::from_keypair_bytes(pair).map_err(|_| "has two halves that are not one Ed25519 key pair")?
-            }
+            (_, Ok(pair)) => SigningKey::from_keypair_bytes(pair)
+                .map_err(|_| "has two halves that are not one Ed25519 key pair")?,
             _ => return Err("is not 32 or 64 bytes long, as an Ed25519 private key is"),
         };
-        Ok(Self { public: private.verifying_key(), private: Some(Arc::new(private)) })
+        Ok(Self {
+            public: private.verifying_key(),
+            private: Some(Arc::new(private)),
+        })
     }
 
     pub(super) fn public_bytes(&self) -> &[u8] {
@@ -44,7 +51,13 @@ impl Ed25519Key {
     }
 
     pub(super) fn sign(&self, version: &Version, values: &Values<'_>) -> Option<Signature> {
-        Some(Signature::new(&self.private.as_ref()?.sign(&input(version, values)).to_bytes()))
+        Some(Signature::new(
+            &self
+                .private
+                .as_ref()?
+                .sign(&input(version, values))
+                .to_bytes(),
+        ))
     }
 
     pub(super) fn verifies<'a>(
@@ -54,18 +67,26 @@ impl Ed25519Key {
         offered: impl Iterator<Item = &'a Signature>,
     ) -> bool {
         let mut message = None;
-        offered.filter_map(|signature| ed25519_dalek::Signature::from_slice(signature.as_bytes()).ok()).any(
-            |signature| {
-                self.public.verify_strict(message.get_or_insert_with(|| input(version, values)), &signature).is_ok()
-            },
-        )
+        offered
+            .filter_map(|signature| ed25519_dalek::Signature::from_slice(signature.as_bytes()).ok())
+            .any(|signature| {
+                self.public
+                    .verify_strict(
+                        message.get_or_insert_with(|| input(version, values)),
+                        &signature,
+                    )
+                    .is_ok()
+            })
     }
 }
 
 fn input(version: &Version, values: &Values<'_>) -> Vec<u8> {
     let pieces = version.message.pieces(values);
     match version.primitive {
-        Primitive::Ed25519OfSha256 => pieces.fold(Sha256::new(), Sha256::chain_update).finalize().to_vec(),
+        Primitive::Ed25519OfSha256 => pieces
+            .fold(Sha256::new(), Sha256::chain_update)
+            .finalize()
+            .to_vec(),
         _ => pieces.collect::<Vec<_>>().concat(),
     }
 }

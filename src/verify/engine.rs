@@ -56,7 +56,10 @@ pub(crate) struct Recipient<'a> {
 
 impl<'a> Recipient<'a> {
     pub(crate) fn only(secrets: &'a Secrets) -> Self {
-        Self { secrets: Some(secrets), ..Self::default() }
+        Self {
+            secrets: Some(secrets),
+            ..Self::default()
+        }
     }
 }
 
@@ -71,7 +74,9 @@ impl Engine {
         let spec = self.scheme.spec();
         let signed_body = match spec.body_style {
             BodyStyle::Raw => Cow::Borrowed(&*body),
-            BodyStyle::SortedForm { hash_parameter } => Cow::Owned(form::signed_part(target, &body, hash_parameter)?),
+            BodyStyle::SortedForm { hash_parameter } => {
+                Cow::Owned(form::signed_part(target, &body, hash_parameter)?)
+            }
         };
         let values = Values {
             id: head.id.unwrap_or_default(),
@@ -90,11 +95,15 @@ impl Engine {
                     .min(),
             }
         });
-        let secret_index = secret_index.ok_or_else(|| self.mismatch(head, target.headers, recipient))?;
+        let secret_index =
+            secret_index.ok_or_else(|| self.mismatch(head, target.headers, recipient))?;
 
         let timestamp = match &spec.timestamp {
             Some((TimePlace::Json(path), _)) => {
-                let text = json::find(&body, [path]).pop().flatten().map(|value| value.get().trim_matches('"'));
+                let text = json::find(&body, [path])
+                    .pop()
+                    .flatten()
+                    .map(|value| value.get().trim_matches('"'));
                 self.check_time(text.map(str::as_bytes), head.now)?
             }
             _ => head.time,
@@ -113,10 +122,20 @@ impl Engine {
     }
 
     /// Tries every live secret against every offered signature, with no early exit.
-    fn newest_match(&self, head: &Head<'_>, values: &Values<'_>, secrets: &[Secret]) -> Option<usize> {
+    fn newest_match(
+        &self,
+        head: &Head<'_>,
+        values: &Values<'_>,
+        secrets: &[Secret],
+    ) -> Option<usize> {
         const NONE: u64 = u64::MAX;
         let mut newest = NONE;
-        for (index, secret) in secrets.iter().enumerate().rev().filter(|(_, secret)| secret.is_live(head.now)) {
+        for (index, secret) in secrets
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, secret)| secret.is_live(head.now))
+        {
             for key in &secret.keys {
                 newest.conditional_assign(&(index as u64), self.key_matches(key, head, values));
             }
@@ -128,33 +147,61 @@ impl Engine {
         let Some(version) = key.version(self.scheme.spec(), values.endpoint_id.is_some()) else {
             return Choice::from(0);
         };
-        let offered =
-            head.offers.iter().filter(|(of, _)| of.primitive == version.primitive).map(|(_, signature)| signature);
+        let offered = head
+            .offers
+            .iter()
+            .filter(|(of, _)| of.primitive == version.primitive)
+            .map(|(_, signature)| signature);
         match key {
             Key::Mac(key) => {
                 let expected = key.sign(&version.message, values);
-                offered.fold(Choice::from(0), |any, signature| any | expected.matches(signature))
+                offered.fold(Choice::from(0), |any, signature| {
+                    any | expected.matches(signature)
+                })
             }
             // Nothing about a public key is secret, so this need not take constant time.
-            Key::Ed25519(key) => Choice::from(u8::from(key.verifies(version, values, offered.take(MAX_ED25519_TRIES)))),
+            Key::Ed25519(key) => Choice::from(u8::from(key.verifies(
+                version,
+                values,
+                offered.take(MAX_ED25519_TRIES),
+            ))),
         }
     }
 
     #[cold]
-    fn mismatch(&self, head: &Head<'_>, headers: &HeaderMap, recipient: &Recipient<'_>) -> Rejection {
+    fn mismatch(
+        &self,
+        head: &Head<'_>,
+        headers: &HeaderMap,
+        recipient: &Recipient<'_>,
+    ) -> Rejection {
         let mut detail = String::from("no signature matches a current secret");
-        if headers.get(CONTENT_ENCODING).is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity")) {
+        if headers
+            .get(CONTENT_ENCODING)
+            .is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity"))
+        {
             detail += "; the request has a Content-Encoding, so if it was signed before it was compressed, decompress it first";
         }
         if self.origin.is_some() {
             detail += "; the URL is signed too, so public_origin and the path must be as the sender has them";
         }
         // An unknown tenant must look like a known one, so no hint may depend on a tenant's settings.
-        if recipient.tenant.is_none() && recipient.secrets.is_some() && self.scheme.spec().signs(&Part::EndpointId) {
-            let only = |primitive: Primitive| head.offers.iter().all(|(version, _)| version.primitive == primitive);
+        if recipient.tenant.is_none()
+            && recipient.secrets.is_some()
+            && self.scheme.spec().signs(&Part::EndpointId)
+        {
+            let only = |primitive: Primitive| {
+                head.offers
+                    .iter()
+                    .all(|(version, _)| version.primitive == primitive)
+            };
             detail += match self.endpoint_id {
-                None if only(Primitive::Ed25519OfSha256) => "; v2a signatures need endpoint_id to be set",
-                Some(_) if only(Primitive::Ed25519) => "; v1a signatures are not accepted while endpoint_id is set",
+                None if only(Primitive::Ed25519OfSha256) => {
+                    "; v2a signatures need endpoint_id to be set"
+                }
+                Some(_) if only(Primitive::Ed25519) => {
+                    "; v1a signatures are not accepted while endpoint_id is set"
+                }
                 _ => "",
             };
         }
@@ -164,6 +211,9 @@ impl Engine {
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Engine").field("scheme", &self.scheme).field("window", &self.window).finish_non_exhaustive()
+        f.debug_struct("Engine")
+            .field("scheme", &self.scheme)
+            .field("window", &self.window)
+            .finish_non_exhaustive()
     }
 }

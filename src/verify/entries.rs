@@ -13,16 +13,27 @@ pub(super) struct Entry<'a> {
     pub(super) signature: Option<(&'a Version, &'a [u8])>,
 }
 
-pub(super) fn split<'a>(mut line: &'a [u8], versions: &'a [Version]) -> impl Iterator<Item = Entry<'a>> {
+pub(super) fn split<'a>(
+    mut line: &'a [u8],
+    versions: &'a [Version],
+) -> impl Iterator<Item = Entry<'a>> {
     let is_labelled = versions.iter().any(|version| version.prefix.ends_with(','));
-    iter::from_fn(move || if is_labelled { labelled(&mut line, versions) } else { prefixed(&mut line, versions) })
+    iter::from_fn(move || {
+        if is_labelled {
+            labelled(&mut line, versions)
+        } else {
+            prefixed(&mut line, versions)
+        }
+    })
 }
 
 /// `t=1,v1=A;v1=B`, `sha256=A`, or a bare `A`.
 #[inline]
 fn prefixed<'a>(line: &mut &'a [u8], versions: &'a [Version]) -> Option<Entry<'a>> {
     let text = next_token(line, |rest| memchr::memchr2(b',', b';', rest))?;
-    let signature = versions.iter().find_map(|version| Some((version, text.strip_prefix(version.prefix.as_bytes())?)));
+    let signature = versions
+        .iter()
+        .find_map(|version| Some((version, text.strip_prefix(version.prefix.as_bytes())?)));
     Some(Entry { text, signature })
 }
 
@@ -30,21 +41,34 @@ fn prefixed<'a>(line: &mut &'a [u8], versions: &'a [Version]) -> Option<Entry<'a
 #[inline]
 fn labelled<'a>(line: &mut &'a [u8], versions: &'a [Version]) -> Option<Entry<'a>> {
     let find_end = |rest: &[u8]| memchr::memchr3(b',', b' ', b'\t', rest);
-    let version_of =
-        |label: &[u8]| versions.iter().find(|version| version.prefix.as_bytes().strip_suffix(b",") == Some(label));
+    let version_of = |label: &[u8]| {
+        versions
+            .iter()
+            .find(|version| version.prefix.as_bytes().strip_suffix(b",") == Some(label))
+    };
 
     let text = next_token(line, find_end)?;
     let mut rest = *line;
     // A label is never a signature: an entry that lacks its own must not swallow the next entry.
-    let Some(encoded) = next_token(&mut rest, find_end).filter(|token| version_of(token).is_none()) else {
-        return Some(Entry { text, signature: None });
+    let Some(encoded) = next_token(&mut rest, find_end).filter(|token| version_of(token).is_none())
+    else {
+        return Some(Entry {
+            text,
+            signature: None,
+        });
     };
     *line = rest;
-    Some(Entry { text, signature: version_of(text).map(|version| (version, encoded)) })
+    Some(Entry {
+        text,
+        signature: version_of(text).map(|version| (version, encoded)),
+    })
 }
 
 /// Takes the next token that is not blank off `line`.
-fn next_token<'a>(line: &mut &'a [u8], find_end: impl Fn(&[u8]) -> Option<usize>) -> Option<&'a [u8]> {
+fn next_token<'a>(
+    line: &mut &'a [u8],
+    find_end: impl Fn(&[u8]) -> Option<usize>,
+) -> Option<&'a [u8]> {
     while !line.is_empty() {
         let (token, rest) = line.split_at_checked(find_end(line).unwrap_or(line.len()))?;
         *line = rest.get(1..).unwrap_or_default();

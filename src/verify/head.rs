@@ -38,7 +38,10 @@ pub(super) struct HeadLimits {
 
 impl Engine {
     #[inline]
-    pub(crate) fn read_head<'a>(&'a self, headers: &'a HeaderMap) -> Result<Arrival<'a>, Rejection> {
+    pub(crate) fn read_head<'a>(
+        &'a self,
+        headers: &'a HeaderMap,
+    ) -> Result<Arrival<'a>, Rejection> {
         let spec = self.scheme.spec();
         let time_place = spec.time_in_head();
         let (mut id, mut time) = (Slot::at(spec.id.as_ref()), Slot::at(time_place));
@@ -50,9 +53,13 @@ impl Engine {
                 Some(Role::Signature) => lines.push(value.as_bytes()),
                 Some(Role::Id) => id.fill(value.as_bytes()),
                 Some(Role::Timestamp) => time.fill(value.as_bytes()),
-                Some(Role::Challenge) if self.answers_challenges => return Ok(Arrival::Challenge(value.as_bytes())),
+                Some(Role::Challenge) if self.answers_challenges => {
+                    return Ok(Arrival::Challenge(value.as_bytes()));
+                }
                 Some(Role::Challenge) => {
-                    return Err(Kind::ChallengeRefused.because("this endpoint answers no challenge"));
+                    return Err(
+                        Kind::ChallengeRefused.because("this endpoint answers no challenge")
+                    );
                 }
                 None => {}
             }
@@ -63,7 +70,8 @@ impl Engine {
         let now = (self.clock)();
         let signed_at = match time_place {
             Some(place) if time.conflict => {
-                return Err(Kind::TimestampMalformed.because(format!("{place} is there twice, with different values")));
+                return Err(Kind::TimestampMalformed
+                    .because(format!("{place} is there twice, with different values")));
             }
             Some(_) => self.check_time(time.value, now)?,
             None => None,
@@ -72,7 +80,13 @@ impl Engine {
         if offers.is_empty() {
             return Err(no_usable_entry(spec));
         }
-        Ok(Arrival::Delivery(Head { now, id, time_text: time.value.unwrap_or_default(), time: signed_at, offers }))
+        Ok(Arrival::Delivery(Head {
+            now,
+            id,
+            time_text: time.value.unwrap_or_default(),
+            time: signed_at,
+            offers,
+        }))
     }
 
     /// Decodes the entries that could be signatures, and fills the slots that are fields.
@@ -102,7 +116,8 @@ impl Engine {
                 let Entry { text, signature } = entry;
                 slots.iter_mut().for_each(|slot| slot.see_field(text));
                 if let Some((version, encoded)) = signature
-                    && let Some(signature) = Signature::decode(encoded, spec.encoding, version.primitive)
+                    && let Some(signature) =
+                        Signature::decode(encoded, spec.encoding, version.primitive)
                 {
                     offers.push((version, signature));
                 }
@@ -112,31 +127,54 @@ impl Engine {
     }
 
     fn check_id<'a>(&self, slot: &Slot<'a>) -> Result<Option<&'a str>, Rejection> {
-        let Some(place) = slot.place else { return Ok(None) };
+        let Some(place) = slot.place else {
+            return Ok(None);
+        };
         let malformed = |fault: &str| Kind::IdMalformed.because(format!("{place} {fault}"));
         if slot.conflict {
             return Err(malformed("is there twice, with different values"));
         }
         let Some(id) = slot.value.filter(|id| !id.is_empty()) else {
             let is_signed = !self.id_separators.is_empty();
-            return if is_signed { Err(Kind::IdMissing.because(format!("{place} is missing"))) } else { Ok(None) };
+            return if is_signed {
+                Err(Kind::IdMissing.because(format!("{place} is missing")))
+            } else {
+                Ok(None)
+            };
         };
         if id.len() > self.limits.id_bytes {
-            return Err(malformed(&format!("has over {} bytes", self.limits.id_bytes)));
+            return Err(malformed(&format!(
+                "has over {} bytes",
+                self.limits.id_bytes
+            )));
         }
         if let Some(separator) = self.id_separators.iter().find(|byte| id.contains(byte)) {
-            return Err(malformed(&format!("holds {:?}, which parts the signed message", char::from(*separator))));
+            return Err(malformed(&format!(
+                "holds {:?}, which parts the signed message",
+                char::from(*separator)
+            )));
         }
-        str::from_utf8(id).map(Some).map_err(|_| malformed("is not UTF-8"))
+        str::from_utf8(id)
+            .map(Some)
+            .map_err(|_| malformed("is not UTF-8"))
     }
 }
 
 fn no_usable_entry(spec: &Spec) -> Rejection {
     let form = |version: &Version| {
-        format!("{}<{} bytes in {}>", version.prefix, version.primitive.signature_len(), spec.encoding.name())
+        format!(
+            "{}<{} bytes in {}>",
+            version.prefix,
+            version.primitive.signature_len(),
+            spec.encoding.name()
+        )
     };
     let forms: Vec<String> = spec.versions.iter().map(form).collect();
-    Kind::SignatureMalformed.because(format!("{} has no entry of the form {}", spec.signature, forms.join(" or ")))
+    Kind::SignatureMalformed.because(format!(
+        "{} has no entry of the form {}",
+        spec.signature,
+        forms.join(" or ")
+    ))
 }
 
 /// A value that a request may repeat, but not contradict.
@@ -148,7 +186,11 @@ struct Slot<'a> {
 
 impl<'a> Slot<'a> {
     fn at(place: Option<&'a Place>) -> Self {
-        Self { place, value: None, conflict: false }
+        Self {
+            place,
+            value: None,
+            conflict: false,
+        }
     }
 
     fn see_field(&mut self, entry: &'a [u8]) {
@@ -160,6 +202,9 @@ impl<'a> Slot<'a> {
     }
 
     fn fill(&mut self, value: &'a [u8]) {
-        self.conflict |= self.value.replace(value).is_some_and(|earlier| earlier != value);
+        self.conflict |= self
+            .value
+            .replace(value)
+            .is_some_and(|earlier| earlier != value);
     }
 }

@@ -27,7 +27,13 @@ pub(super) struct Secret {
 }
 
 #[derive(Clone)]
-#[cfg_attr(not(feature = "ed25519"), allow(clippy::large_enum_variant, reason = "the small variant is uninhabited"))]
+#[cfg_attr(
+    not(feature = "ed25519"),
+    allow(
+        clippy::large_enum_variant,
+        reason = "the small variant is uninhabited"
+    )
+)]
 pub(super) enum Key {
     Mac(MacKey),
     Ed25519(Ed25519Key),
@@ -37,14 +43,21 @@ impl Key {
     /// The one kind of signature that this key makes and accepts.
     #[inline]
     pub(super) fn version<'a>(&self, spec: &'a Spec, has_endpoint_id: bool) -> Option<&'a Version> {
-        let find = |primitive: Primitive| spec.versions.iter().find(|version| version.primitive == primitive);
+        let find = |primitive: Primitive| {
+            spec.versions
+                .iter()
+                .find(|version| version.primitive == primitive)
+        };
         match self {
-            Self::Mac(_) => spec.versions.iter().find(|version| matches!(version.primitive, Primitive::Hmac(_))),
+            Self::Mac(_) => spec
+                .versions
+                .iter()
+                .find(|version| matches!(version.primitive, Primitive::Hmac(_))),
             // One key pair may serve many endpoints. If `v1a` passed beside `v2a`, the owner of
             // another endpoint could strip the `v2a` entry from a delivery and replay it here.
-            Self::Ed25519(_) => {
-                find(Primitive::Ed25519OfSha256).filter(|_| has_endpoint_id).or_else(|| find(Primitive::Ed25519))
-            }
+            Self::Ed25519(_) => find(Primitive::Ed25519OfSha256)
+                .filter(|_| has_endpoint_id)
+                .or_else(|| find(Primitive::Ed25519)),
         }
     }
 }
@@ -67,7 +80,11 @@ impl Secret {
             _ => None,
         };
         if let Some(key) = key {
-            return Ok(Self { keys: vec![Key::Ed25519(key)], until: None, is_weak: false });
+            return Ok(Self {
+                keys: vec![Key::Ed25519(key)],
+                until: None,
+                is_weak: false,
+            });
         }
         if bare.is_empty() {
             return Err("has nothing after whsec_");
@@ -87,13 +104,18 @@ impl Secret {
 
     /// An HMAC secret, from the key bytes of each of its readings.
     pub(super) fn shared(rules: KeyRules, readings: &[&[u8]]) -> Result<Self, Fault> {
-        let algorithm = rules.hmac.ok_or("is a shared secret, and this scheme takes a public key")?;
+        let algorithm = rules
+            .hmac
+            .ok_or("is a shared secret, and this scheme takes a public key")?;
         // HMAC pads its key with zeros, so a key of zeros is the empty key.
         if readings.iter().any(|key| key.iter().all(|byte| *byte == 0)) {
             return Err("is empty or all zeros");
         }
         Ok(Self {
-            keys: readings.iter().map(|key| Key::Mac(MacKey::new(algorithm, key))).collect(),
+            keys: readings
+                .iter()
+                .map(|key| Key::Mac(MacKey::new(algorithm, key)))
+                .collect(),
             until: None,
             is_weak: readings.iter().any(|key| key.len() < STRONG_KEY_BYTES),
         })
@@ -139,11 +161,16 @@ pub(super) fn is_quoted(first: &str, last: &str) -> bool {
 
 /// Whether `label` is the version that a sender shows before `secret`, as in `v1,whsec_...`.
 pub(super) fn is_label_of(label: &str, secret: &str) -> bool {
-    is_label(label) && ["whsec_", "whpk_", "whsk_"].iter().any(|prefix| strip_prefix(trim(secret), prefix).is_some())
+    is_label(label)
+        && ["whsec_", "whpk_", "whsk_"]
+            .iter()
+            .any(|prefix| strip_prefix(trim(secret), prefix).is_some())
 }
 
 fn is_label(text: &str) -> bool {
-    ["v1", "v1a", "v2a"].iter().any(|label| trim(text).eq_ignore_ascii_case(label))
+    ["v1", "v1a", "v2a"]
+        .iter()
+        .any(|label| trim(text).eq_ignore_ascii_case(label))
 }
 
 /// The secret in `text`, or why it holds none.
@@ -162,7 +189,9 @@ pub(super) fn clean(rules: KeyRules, text: &str) -> Result<&str, Fault> {
     } else if text.contains(char::is_control) {
         Err("holds a line break, a tab or another control character")
     } else if is_issued && is_label(text) {
-        Err("is only the version that stands before a secret; give the part that starts with whsec_")
+        Err(
+            "is only the version that stands before a secret; give the part that starts with whsec_",
+        )
     } else if let Some(lookalike) = lookalikes.find(|lookalike| lookalike.matches(text)) {
         Err(lookalike.fault)
     } else {
@@ -182,10 +211,19 @@ fn base64(text: &str) -> Result<Zeroizing<Vec<u8>>, Fault> {
         .with_decode_padding_mode(DecodePaddingMode::Indifferent);
     const STANDARD: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, LENIENT);
     const URL_SAFE: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::URL_SAFE, LENIENT);
-    let engine = if text.contains(['-', '_']) { &URL_SAFE } else { &STANDARD };
-    engine.decode(text).map(Zeroizing::new).map_err(|_| "is not valid base64")
+    let engine = if text.contains(['-', '_']) {
+        &URL_SAFE
+    } else {
+        &STANDARD
+    };
+    engine
+        .decode(text)
+        .map(Zeroizing::new)
+        .map_err(|_| "is not valid base64")
 }
 
 fn hex(text: &str) -> Result<Zeroizing<Vec<u8>>, Fault> {
-    const_hex::decode(text).map(Zeroizing::new).map_err(|_| "is not valid hex")
+    const_hex::decode(text)
+        .map(Zeroizing::new)
+        .map_err(|_| "is not valid hex")
 }

@@ -60,14 +60,19 @@ impl Signature {
     pub(super) fn new(signature: &[u8]) -> Self {
         let mut bytes = [0; 64];
         bytes[..signature.len()].copy_from_slice(signature);
-        Self { bytes, len: signature.len() }
+        Self {
+            bytes,
+            len: signature.len(),
+        }
     }
 
     /// Accepts only a signature of the primitive's full length.
     #[inline]
     pub(super) fn decode(text: &[u8], encoding: Encoding, primitive: Primitive) -> Option<Self> {
         let (mut bytes, len) = ([0; 64], primitive.signature_len());
-        encoding.decode_exact(text, &mut bytes[..len]).then_some(Self { bytes, len })
+        encoding
+            .decode_exact(text, &mut bytes[..len])
+            .then_some(Self { bytes, len })
     }
 
     pub(super) fn as_bytes(&self) -> &[u8] {

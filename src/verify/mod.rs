@@ -80,11 +80,20 @@ impl Verifier {
     /// If the request is not authentic, or is outside the window.
     pub fn verify(&self, request: &Request<Bytes>) -> Result<Delivery, Rejection> {
         let Arrival::Delivery(head) = self.engine.read_head(request.headers())? else {
-            return Err(RejectionKind::ChallengeRefused.because("an endpoint verification challenge is not a delivery"));
+            return Err(RejectionKind::ChallengeRefused
+                .because("an endpoint verification challenge is not a delivery"));
         };
-        let target = Target { method: request.method(), uri: request.uri(), headers: request.headers() };
-        let facts =
-            self.engine.authenticate(&head, &target, request.body().clone(), &Recipient::only(&self.secrets))?;
+        let target = Target {
+            method: request.method(),
+            uri: request.uri(),
+            headers: request.headers(),
+        };
+        let facts = self.engine.authenticate(
+            &head,
+            &target,
+            request.body().clone(),
+            &Recipient::only(&self.secrets),
+        )?;
         Ok(Delivery::new(facts, None))
     }
 
@@ -92,7 +101,10 @@ impl Verifier {
     /// can be answered. Call it before [`verify`](Self::verify), which rejects every challenge.
     pub fn answer_challenge<B>(&self, request: &Request<B>) -> Option<Response<()>> {
         match self.engine.read_head(request.headers()).ok()? {
-            Arrival::Challenge(text) => self.engine.answer_challenge(text, &Recipient::only(&self.secrets)).ok(),
+            Arrival::Challenge(text) => self
+                .engine
+                .answer_challenge(text, &Recipient::only(&self.secrets))
+                .ok(),
             Arrival::Delivery(_) => None,
         }
     }

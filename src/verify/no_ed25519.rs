@@ -27,7 +27,12 @@ impl Ed25519Key {
         match *self {}
     }
 
-    pub(super) fn verifies<'a>(&self, _: &Version, _: &Values<'_>, _: impl Iterator<Item = &'a Signature>) -> bool {
+    pub(super) fn verifies<'a>(
+        &self,
+        _: &Version,
+        _: &Values<'_>,
+        _: impl Iterator<Item = &'a Signature>,
+    ) -> bool {
         match *self {}
     }
 }

@@ -8,13 +8,26 @@ use serde::de::IgnoredAny;
 const SETTING: &str = "looks like a NAME=value line of a .env file; give the value alone";
 const JSON: &str = "looks like JSON; give the value of the secret alone";
 const YAML: &str = "looks like YAML; give the value of the secret alone";
-const PLACEHOLDER: &str = "looks like a variable or a placeholder that was never replaced by its value";
+const PLACEHOLDER: &str =
+    "looks like a variable or a placeholder that was never replaced by its value";
 
 /// What templates and scripts print for a variable that is not set, and what manuals print.
-const NO_VALUE: [&str; 6] = ["undefined", "null", "None", "nil", "[object Object]", "whsec_..."];
+const NO_VALUE: [&str; 6] = [
+    "undefined",
+    "null",
+    "None",
+    "nil",
+    "[object Object]",
+    "whsec_...",
+];
 /// How a reference to a secret starts, where something else should have looked it up.
-const REFERENCES: [&str; 5] =
-    ["arn:aws:secretsmanager:", "arn:aws:ssm:", "op://", "@Microsoft.KeyVault(", "/run/secrets/"];
+const REFERENCES: [&str; 5] = [
+    "arn:aws:secretsmanager:",
+    "arn:aws:ssm:",
+    "op://",
+    "@Microsoft.KeyVault(",
+    "/run/secrets/",
+];
 
 /// Why `text` is not a secret, as the rest of a sentence that starts "secret 2".
 pub(super) fn fault_of(text: &str) -> Option<&'static str> {
@@ -36,10 +49,15 @@ pub(super) fn fault_of_lines(lines: &[&str]) -> Option<&'static str> {
     let is_section = |line: &str| between(line, "[", "]").is_some_and(is_name);
     let is_assignment = |line: &str| assignment(line).is_some_and(|(_, value)| !is_padding(value));
     let opens_block = |line: &str| line.strip_suffix(':').is_some_and(is_name);
-    let is_yaml_line = |line: &str| line.starts_with("- ") || opens_block(line) || mapping(line).is_some();
+    let is_yaml_line =
+        |line: &str| line.starts_with("- ") || opens_block(line) || mapping(line).is_some();
 
     let is_several = lines.len() > 1;
-    if is_several && lines.iter().all(|line| is_assignment(line) || is_section(line)) {
+    if is_several
+        && lines
+            .iter()
+            .all(|line| is_assignment(line) || is_section(line))
+    {
         Some(SETTING)
     } else if is_several && lines.iter().any(|line| opens_block(line)) {
         Some(YAML)
@@ -50,22 +68,39 @@ pub(super) fn fault_of_lines(lines: &[&str]) -> Option<&'static str> {
 }
 
 fn is_placeholder(text: &str) -> bool {
-    let is_words = |text: &str| text.len() > 2 && text.chars().all(|c| c.is_ascii_alphabetic() || " _-".contains(c));
+    let is_words = |text: &str| {
+        text.len() > 2
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphabetic() || " _-".contains(c))
+    };
     let is_variable = |name: &str| is_variable_name(name) || (is_words(name) && name.contains('_'));
-    let expansion = text.split_once("${").and_then(|(_, rest)| rest.split_once('}'));
+    let expansion = text
+        .split_once("${")
+        .and_then(|(_, rest)| rest.split_once('}'));
     NO_VALUE.contains(&text)
         || REFERENCES.iter().any(|start| text.starts_with(start))
-        || [("${", "}"), ("$(", ")"), ("{{", "}}")].iter().any(|(open, close)| between(text, open, close).is_some())
+        || [("${", "}"), ("$(", ")"), ("{{", "}}")]
+            .iter()
+            .any(|(open, close)| between(text, open, close).is_some())
         || expansion.is_some_and(|(name, _)| is_variable(name))
-        || text.strip_prefix("$env:").or(text.strip_prefix('$')).is_some_and(is_variable)
+        || text
+            .strip_prefix("$env:")
+            .or(text.strip_prefix('$'))
+            .is_some_and(is_variable)
         || between(text, "%", "%").is_some_and(is_variable)
         || between(text.trim_start_matches("whsec_"), "<", ">").is_some_and(is_words)
 }
 
 /// A whole document, the first line of one, or the start of one that was split at its commas.
 fn is_json(text: &str) -> bool {
-    let Some(rest) = text.strip_prefix(['{', '[']).map(str::trim_start) else { return false };
-    let string = rest.trim_start_matches('{').strip_prefix('"').and_then(|rest| rest.split_once('"'));
+    let Some(rest) = text.strip_prefix(['{', '[']).map(str::trim_start) else {
+        return false;
+    };
+    let string = rest
+        .trim_start_matches('{')
+        .strip_prefix('"')
+        .and_then(|rest| rest.split_once('"'));
     rest.is_empty()
         || string.is_some_and(|(_, after)| after.is_empty() || after.trim_start().starts_with(':'))
         || serde_json::from_str::<IgnoredAny>(text).is_ok()
@@ -80,14 +115,17 @@ fn is_setting(text: &str) -> bool {
         exported.is_some()
             || names_variable
             || value.starts_with("whsec_")
-            || (names_a_secret(name) && !is_padding(value) && (is_compound || value.starts_with(['"', '\''])))
+            || (names_a_secret(name)
+                && !is_padding(value)
+                && (is_compound || value.starts_with(['"', '\''])))
     })
 }
 
 fn is_yaml(text: &str) -> bool {
     text == "---"
         || mapping(text).is_some_and(|(name, value)| {
-            value.starts_with("whsec_") || (!value.contains(' ') && (names_a_secret(name) || is_variable_name(name)))
+            value.starts_with("whsec_")
+                || (!value.contains(' ') && (names_a_secret(name) || is_variable_name(name)))
         })
 }
 
@@ -105,19 +143,26 @@ fn mapping(text: &str) -> Option<(&str, &str)> {
 
 fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
 /// Such as `PORT` or `DB_HOST_2`. A short run of capitals and digits could start a random secret.
 fn is_variable_name(text: &str) -> bool {
     let is_capital = |c: char| c.is_ascii_uppercase();
-    let is_words = text.contains('_') && text.chars().all(|c| is_capital(c) || c.is_ascii_digit() || c == '_');
+    let is_words = text.contains('_')
+        && text
+            .chars()
+            .all(|c| is_capital(c) || c.is_ascii_digit() || c == '_');
     text.len() >= 4 && text.starts_with(is_capital) && (is_words || text.chars().all(is_capital))
 }
 
 fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ["secret", "secrets", "key", "token", "password"].iter().any(|end| name.ends_with(end))
+    ["secret", "secrets", "key", "token", "password"]
+        .iter()
+        .any(|end| name.ends_with(end))
 }
 
 /// What follows the first `=` of a base64 text.

@@ -97,7 +97,10 @@ pub enum RejectionKind {
 impl RejectionKind {
     #[cold]
     pub(crate) fn because(self, detail: impl Into<Cow<'static, str>>) -> Rejection {
-        Rejection { kind: self, detail: detail.into() }
+        Rejection {
+            kind: self,
+            detail: detail.into(),
+        }
     }
 
     fn describe(self) -> (StatusCode, &'static str) {

@@ -25,11 +25,21 @@ impl Roles {
         let names = headers.map(|(header, role)| Some((header?.name.clone(), role)));
         let aliases = headers.map(|(header, role)| Some((header?.alias.clone()?, role)));
         let challenge = spec.challenge.clone().map(|name| (name, Role::Challenge));
-        Self(names.into_iter().chain(aliases).chain([challenge]).flatten().collect())
+        Self(
+            names
+                .into_iter()
+                .chain(aliases)
+                .chain([challenge])
+                .flatten()
+                .collect(),
+        )
     }
 
     #[inline]
     pub(super) fn of(&self, name: &HeaderName) -> Option<Role> {
-        self.0.iter().find(|(known, _)| known == name).map(|(_, role)| *role)
+        self.0
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, role)| *role)
     }
 }

@@ -39,10 +39,12 @@ impl SecretTexts {
     ///
     /// As that function.
     pub fn from_env(scheme: &Scheme, name: &str) -> Result<Self, ConfigError> {
-        let list = env::var(name).map(Zeroizing::new).map_err(|error| match error {
-            VarError::NotPresent => ConfigError::new(format!("{name} is not set")),
-            VarError::NotUnicode(_) => ConfigError::new(format!("{name} is not UTF-8")),
-        })?;
+        let list = env::var(name)
+            .map(Zeroizing::new)
+            .map_err(|error| match error {
+                VarError::NotPresent => ConfigError::new(format!("{name} is not set")),
+                VarError::NotUnicode(_) => ConfigError::new(format!("{name} is not UTF-8")),
+            })?;
         Self::from_commas(scheme.spec().key_rules(), &list)
             .map_err(|error| ConfigError::new(format!("{name}: {error}")))
     }
@@ -65,7 +67,10 @@ impl SecretTexts {
     fn from_commas(rules: KeyRules, list: &str) -> Result<Self, ConfigError> {
         let list = List::new(rules, "secret", (1..).zip(list.split(',')))?;
         if list.entries.len() > 1
-            && let Some((number, _)) = list.entries.iter().find(|(_, text)| text.len() < MIN_PIECE_BYTES)
+            && let Some((number, _)) = list
+                .entries
+                .iter()
+                .find(|(_, text)| text.len() < MIN_PIECE_BYTES)
         {
             return Err(ConfigError::new(format!(
                 "piece {number} of the comma-separated list has under {MIN_PIECE_BYTES} bytes, so the comma may be \
@@ -78,7 +83,9 @@ impl SecretTexts {
     pub(super) fn from_lines(rules: KeyRules, text: &str) -> Result<Self, ConfigError> {
         // A comment taken for a secret would be a key that anyone can guess.
         let is_secret = |line: &str| !line.is_empty() && !line.starts_with('#');
-        let lines = (1..).zip(text.lines().map(trim)).filter(|(_, line)| is_secret(line));
+        let lines = (1..)
+            .zip(text.lines().map(trim))
+            .filter(|(_, line)| is_secret(line));
         let texts: Vec<&str> = lines.clone().map(|(_, line)| line).collect();
         if let Some(fault) = not_a_secret::fault_of_lines(&texts) {
             return Err(ConfigError::new(format!("each line {fault}")));
@@ -94,7 +101,10 @@ impl fmt::Debug for SecretTexts {
 }
 
 /// The keys of a list of texts.
-pub(super) fn parse(rules: KeyRules, texts: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Secret>, ConfigError> {
+pub(super) fn parse(
+    rules: KeyRules,
+    texts: impl IntoIterator<Item: AsRef<str>>,
+) -> Result<Vec<Secret>, ConfigError> {
     // Each secret may have a label before it.
     let texts: Vec<_> = texts.into_iter().take(2 * (MAX_SECRETS + 1)).collect();
     List::new(rules, "secret", (1..).zip(texts.iter().map(AsRef::as_ref)))?.keys()
@@ -107,10 +117,15 @@ pub(super) fn collect<T>(
 ) -> Result<Vec<T>, ConfigError> {
     let list: Vec<T> = results
         .take(MAX_SECRETS + 1)
-        .map(|(number, result)| result.map_err(|fault| ConfigError::new(format!("{noun} {number} {fault}"))))
+        .map(|(number, result)| {
+            result.map_err(|fault| ConfigError::new(format!("{noun} {number} {fault}")))
+        })
         .collect::<Result<_, _>>()?;
     ConfigError::unless(!list.is_empty(), "there is no secret")?;
-    ConfigError::unless(list.len() <= MAX_SECRETS, format_args!("there are over {MAX_SECRETS} secrets"))?;
+    ConfigError::unless(
+        list.len() <= MAX_SECRETS,
+        format_args!("there are over {MAX_SECRETS} secrets"),
+    )?;
     Ok(list)
 }
 
@@ -118,7 +133,10 @@ pub(super) fn collect<T>(
 pub(super) fn read_text(reader: impl Read) -> Result<Zeroizing<String>, String> {
     // Room for any usual file, since growing would leave a copy that is not zeroized.
     let mut text = Zeroizing::new(String::with_capacity(4 << 10));
-    match reader.take(MAX_FILE_BYTES as u64 + 1).read_to_string(&mut text) {
+    match reader
+        .take(MAX_FILE_BYTES as u64 + 1)
+        .read_to_string(&mut text)
+    {
         Ok(len) if len > MAX_FILE_BYTES => Err(format!("the file has over {MAX_FILE_BYTES} bytes")),
         Ok(_) => Ok(text),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
@@ -144,22 +162,43 @@ impl<'a> List<'a> {
         let texts: Vec<(usize, &str)> = texts.map(|(number, text)| (number, trim(text))).collect();
         // What is left of `"new,old"` when it is split at the comma.
         if let [(_, first), .., (_, last)] = texts[..] {
-            ConfigError::unless(!is_quoted(first, last), "the secrets are still in quotes; remove them")?;
+            ConfigError::unless(
+                !is_quoted(first, last),
+                "the secrets are still in quotes; remove them",
+            )?;
         }
         // Supabase shows `v1,whsec_...`. Split at the comma, `v1` would be a key of one byte.
-        let is_label =
-            |index: usize| matches!(texts[index..], [(_, label), (_, secret), ..] if key::is_label_of(label, secret));
-        let secrets = texts.iter().enumerate().filter(|(index, _)| !is_label(*index));
-        let cleaned = secrets.map(|(_, &(number, text))| (number, key::clean(rules, text).map(|text| (number, text))));
-        Ok(Self { rules, noun, entries: collect(noun, cleaned)? })
+        let is_label = |index: usize| matches!(texts[index..], [(_, label), (_, secret), ..] if key::is_label_of(label, secret));
+        let secrets = texts
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| !is_label(*index));
+        let cleaned = secrets.map(|(_, &(number, text))| {
+            (number, key::clean(rules, text).map(|text| (number, text)))
+        });
+        Ok(Self {
+            rules,
+            noun,
+            entries: collect(noun, cleaned)?,
+        })
     }
 
     fn keys(&self) -> Result<Vec<Secret>, ConfigError> {
-        collect(self.noun, self.entries.iter().map(|&(number, text)| (number, Secret::parse(self.rules, text))))
+        collect(
+            self.noun,
+            self.entries
+                .iter()
+                .map(|&(number, text)| (number, Secret::parse(self.rules, text))),
+        )
     }
 
     fn into_texts(self) -> Result<SecretTexts, ConfigError> {
         self.keys()?;
-        Ok(SecretTexts(self.entries.iter().map(|&(_, text)| Zeroizing::new(text.to_owned())).collect()))
+        Ok(SecretTexts(
+            self.entries
+                .iter()
+                .map(|&(_, text)| Zeroizing::new(text.to_owned()))
+                .collect(),
+        ))
     }
 }

@@ -45,7 +45,10 @@ impl Secrets {
     /// If there are none or over 32, or one is empty, in quotes, or not in the scheme's form. Also
     /// if one is plainly not a secret: a line of a `.env` file, JSON, YAML, a variable that was never
     /// expanded, or the sender's API key.
-    pub fn new(scheme: &Scheme, secrets: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, ConfigError> {
+    pub fn new(
+        scheme: &Scheme,
+        secrets: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Self, ConfigError> {
         let rules = scheme.spec().key_rules();
         Ok(Self::of(rules, parse(rules, secrets)?))
     }
@@ -76,9 +79,14 @@ impl Secrets {
     /// # Errors
     ///
     /// If there are none or over 32, one is empty, or the scheme takes only public keys.
-    pub fn from_bytes(scheme: &Scheme, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Self, ConfigError> {
+    pub fn from_bytes(
+        scheme: &Scheme,
+        keys: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Result<Self, ConfigError> {
         let rules = scheme.spec().key_rules();
-        let secrets = keys.into_iter().map(|key| Secret::shared(rules, &[key.as_ref()]));
+        let secrets = keys
+            .into_iter()
+            .map(|key| Secret::shared(rules, &[key.as_ref()]));
         Ok(Self::of(rules, collect("secret", (1..).zip(secrets))?))
     }
 
@@ -95,7 +103,9 @@ impl Secrets {
         let rules = scheme.spec().key_rules();
         let file = SecretsFile::open(rules, path.as_ref());
         let secrets = Self::new(scheme, file.texts()?.iter())?;
-        file.follow(Arc::downgrade(&secrets.0), |list, texts| Self(list).replace(texts.iter()))?;
+        file.follow(Arc::downgrade(&secrets.0), |list, texts| {
+            Self(list).replace(texts.iter())
+        })?;
         Ok(secrets)
     }
 
@@ -118,14 +128,27 @@ impl Secrets {
     /// # Errors
     ///
     /// As [`new`](Self::new). The present secrets then stay.
-    pub fn rotate(&self, new: impl AsRef<str>, keep_old_until: SystemTime) -> Result<(), ConfigError> {
+    pub fn rotate(
+        &self,
+        new: impl AsRef<str>,
+        keep_old_until: SystemTime,
+    ) -> Result<(), ConfigError> {
         let new = parse(self.0.rules, [new])?;
         warn_if_weak(&new, false);
         let retire = |old: &Secret| Secret {
-            until: Some(old.until.map_or(keep_old_until, |until| until.min(keep_old_until))),
+            until: Some(
+                old.until
+                    .map_or(keep_old_until, |until| until.min(keep_old_until)),
+            ),
             ..old.clone()
         };
-        self.0.list.rcu(|old| new.iter().cloned().chain(old.iter().map(retire)).take(MAX_SECRETS).collect::<Vec<_>>());
+        self.0.list.rcu(|old| {
+            new.iter()
+                .cloned()
+                .chain(old.iter().map(retire))
+                .take(MAX_SECRETS)
+                .collect::<Vec<_>>()
+        });
         Ok(())
     }
 
@@ -135,7 +158,10 @@ impl Secrets {
     }
 
     fn of(rules: KeyRules, list: Vec<Secret>) -> Self {
-        Self(Arc::new(KeyList { rules, list: ArcSwap::from_pointee(list) }))
+        Self(Arc::new(KeyList {
+            rules,
+            list: ArcSwap::from_pointee(list),
+        }))
     }
 
     pub(super) fn load(&self) -> Guard<Arc<Vec<Secret>>> {
@@ -159,7 +185,11 @@ pub trait IntoSecrets {
 
 impl<I: IntoIterator<Item: AsRef<str>>> IntoSecrets for I {
     fn into_source(self) -> Source {
-        Source::Texts(self.into_iter().map(|text| Zeroizing::new(text.as_ref().to_owned())).collect())
+        Source::Texts(
+            self.into_iter()
+                .map(|text| Zeroizing::new(text.as_ref().to_owned()))
+                .collect(),
+        )
     }
 }
 
@@ -186,17 +216,22 @@ impl Source {
     pub(crate) fn resolve(self, scheme: &Scheme) -> Result<Secrets, ConfigError> {
         match self {
             Self::Texts(texts) => Secrets::new(scheme, texts),
-            Self::Handle(secrets) if secrets.0.rules.make_same_keys(scheme.spec().key_rules()) => Ok(secrets),
-            Self::Handle(_) => {
-                Err(ConfigError::new(format!("the secrets were made for another scheme than {}", scheme.name())))
+            Self::Handle(secrets) if secrets.0.rules.make_same_keys(scheme.spec().key_rules()) => {
+                Ok(secrets)
             }
+            Self::Handle(_) => Err(ConfigError::new(format!(
+                "the secrets were made for another scheme than {}",
+                scheme.name()
+            ))),
         }
     }
 }
 
 /// A weak secret is no error, since it may be deliberate, and the sender may allow no other.
 fn warn_if_weak(list: &[Secret], answers_challenges: bool) -> bool {
-    let Some(index) = list.iter().position(|secret| secret.is_weak) else { return false };
+    let Some(index) = list.iter().position(|secret| secret.is_weak) else {
+        return false;
+    };
     let source = if answers_challenges {
         "the answer to a challenge, which anyone can ask for; use a longer one, or turn the challenge off"
     } else {

@@ -31,7 +31,11 @@ pub(super) struct SecretsFile {
 
 impl SecretsFile {
     pub(super) fn open(rules: KeyRules, path: &Path) -> Self {
-        Self { rules, path: path.to_owned(), reading: read(path) }
+        Self {
+            rules,
+            path: path.to_owned(),
+            reading: read(path),
+        }
     }
 
     pub(super) fn texts(&self) -> Result<SecretTexts, ConfigError> {
@@ -41,26 +45,41 @@ impl SecretsFile {
     }
 
     /// Applies each change to `target`, in a thread that ends when `target` is dropped.
-    pub(super) fn follow<T: Send + Sync + 'static>(self, target: Weak<T>, apply: Apply<T>) -> Result<(), ConfigError> {
+    pub(super) fn follow<T: Send + Sync + 'static>(
+        self,
+        target: Weak<T>,
+        apply: Apply<T>,
+    ) -> Result<(), ConfigError> {
         let name = self.path.display().to_string();
         let spawned = path::absolute(&self.path).and_then(|path| {
             let file = Self { path, ..self };
-            thread::Builder::new().name("webhook-secrets".into()).spawn(move || file.poll(&target, apply))
+            thread::Builder::new()
+                .name("webhook-secrets".into())
+                .spawn(move || file.poll(&target, apply))
         });
-        spawned.map(drop).map_err(|error| ConfigError::new(format!("cannot watch {name}: {error}")))
+        spawned
+            .map(drop)
+            .map_err(|error| ConfigError::new(format!("cannot watch {name}: {error}")))
     }
 
     fn poll<T>(mut self, target: &Weak<T>, apply: Apply<T>) {
         let mut previous = self.reading.clone();
         loop {
             thread::sleep(INTERVAL);
-            let Some(target) = target.upgrade() else { return };
+            let Some(target) = target.upgrade() else {
+                return;
+            };
             let reading = read(&self.path);
             // Two readings must agree: a file caught in mid-write holds a short, guessable secret.
             if reading != self.reading && reading == previous {
                 self.reading = reading.clone();
-                match self.texts().and_then(|texts| apply(target, &texts).map(|()| texts.iter().count())) {
-                    Ok(secrets) => tracing::info!(path = %self.path.display(), secrets, "reloaded the webhook secrets"),
+                match self
+                    .texts()
+                    .and_then(|texts| apply(target, &texts).map(|()| texts.iter().count()))
+                {
+                    Ok(secrets) => {
+                        tracing::info!(path = %self.path.display(), secrets, "reloaded the webhook secrets")
+                    }
                     Err(error) => {
                         tracing::error!(%error, "cannot reload the webhook secrets; keeping the last good ones")
                     }
@@ -72,5 +91,7 @@ impl SecretsFile {
 }
 
 fn read(path: &Path) -> Reading {
-    File::open(path).map_err(|error| error.to_string()).and_then(read_text)
+    File::open(path)
+        .map_err(|error| error.to_string())
+        .and_then(read_text)
 }

@@ -52,7 +52,12 @@ impl Signer {
     pub fn new(scheme: Scheme, secrets: impl IntoSecrets) -> Result<Self, ConfigError> {
         let secrets = secrets.into_source().resolve(&scheme)?;
         let is_public = |key: &Key| matches!(key, Key::Ed25519(key) if !key.can_sign());
-        if secrets.load().iter().flat_map(|secret| &secret.keys).any(is_public) {
+        if secrets
+            .load()
+            .iter()
+            .flat_map(|secret| &secret.keys)
+            .any(is_public)
+        {
             return Err(public_key_cannot_sign());
         }
         Ok(Self {
@@ -68,28 +73,43 @@ impl Signer {
 
     /// A signer that gives every request this id.
     pub fn with_id(&self, id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()), ..self.clone() }
+        Self {
+            id: Some(id.into()),
+            ..self.clone()
+        }
     }
 
     /// A signer that gives every request this time.
     pub fn with_timestamp(&self, timestamp: SystemTime) -> Self {
-        Self { timestamp: Some(timestamp), ..self.clone() }
+        Self {
+            timestamp: Some(timestamp),
+            ..self.clone()
+        }
     }
 
     /// A signer that posts to this URL, in place of `http://localhost/`. A path will do, unless
     /// the scheme signs the URL.
     pub fn with_url(&self, url: impl Into<String>) -> Self {
-        Self { url: url.into(), ..self.clone() }
+        Self {
+            url: url.into(),
+            ..self.clone()
+        }
     }
 
     /// A signer that sends this `Content-Type`, in place of JSON, or of a form for Twilio.
     pub fn with_content_type(&self, content_type: impl Into<String>) -> Self {
-        Self { content_type: content_type.into(), ..self.clone() }
+        Self {
+            content_type: content_type.into(),
+            ..self.clone()
+        }
     }
 
     /// A signer whose Ed25519 keys sign Standard Webhooks `v2a` for this endpoint, not `v1a`.
     pub fn with_endpoint_id(&self, id: impl Into<String>) -> Self {
-        Self { endpoint_id: Some(id.into()), ..self.clone() }
+        Self {
+            endpoint_id: Some(id.into()),
+            ..self.clone()
+        }
     }
 
     /// A signed `POST` of `body`. The body is never altered, so an id or a time that the sender
@@ -100,21 +120,29 @@ impl Signer {
     /// If the chosen id, time, URL or content type cannot be written in a request.
     pub fn sign(&self, body: impl Into<Bytes>) -> Result<Request<Bytes>, ConfigError> {
         let (spec, body, id) = (self.scheme.spec(), body.into(), self.id());
-        let time = spec.timestamp.as_ref().map(|(_, format)| write_time(*format, self.time())).transpose()?;
+        let time = spec
+            .timestamp
+            .as_ref()
+            .map(|(_, format)| write_time(*format, self.time()))
+            .transpose()?;
         let time = time.unwrap_or_default();
         let mut headers = self.unsigned_headers(&id, &body)?;
 
         let mut entries = Vec::new();
         for (place, text) in [(spec.time_in_head(), &time), (spec.id.as_ref(), &id)] {
             match place {
-                Some(Place::Header(header)) => drop(headers.insert(&header.name, header_value("id", text)?)),
+                Some(Place::Header(header)) => {
+                    drop(headers.insert(&header.name, header_value("id", text)?))
+                }
                 Some(Place::Field(name)) => entries.push(format!("{name}={text}")),
                 None => {}
             }
         }
 
         let (uri, signed_body) = self.uri_and_signed_body(&headers, &body)?;
-        let url = self.origin(&uri)?.and_then(|origin| origin.spellings(&uri, spec.url_style).into_iter().next());
+        let url = self
+            .origin(&uri)?
+            .and_then(|origin| origin.spellings(&uri, spec.url_style).into_iter().next());
         entries.extend(self.signatures(&Values {
             id: &id,
             timestamp: time.as_bytes(),
@@ -123,10 +151,17 @@ impl Signer {
             method: Method::POST.as_str(),
             endpoint_id: self.endpoint_id.as_deref().map(str::trim),
         })?);
-        headers.insert(&spec.signature.name, header_value("id", &entries.join(spec.habits.separator))?);
+        headers.insert(
+            &spec.signature.name,
+            header_value("id", &entries.join(spec.habits.separator))?,
+        );
 
         let mut request = Request::new(body);
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (Method::POST, uri, headers);
+        (
+            *request.method_mut(),
+            *request.uri_mut(),
+            *request.headers_mut(),
+        ) = (Method::POST, uri, headers);
         Ok(request)
     }
 
@@ -146,7 +181,10 @@ impl Signer {
         ] {
             body = body.replace(name, &write_time(format, time)?);
         }
-        let body = body.replace("\"{id}\"", &serde_json::Value::from(id.as_str()).to_string());
+        let body = body.replace(
+            "\"{id}\"",
+            &serde_json::Value::from(id.as_str()).to_string(),
+        );
         self.with_id(id).with_timestamp(time).sign(body)
     }
 
@@ -157,20 +195,27 @@ impl Signer {
     /// As [`sign`](Self::sign), or if no receiver would accept the request.
     pub fn delivery(&self, body: impl Into<Bytes>) -> Result<Delivery, ConfigError> {
         let request = self.sign(body)?;
-        let mut verifier = Verifier::builder(self.scheme.clone()).secrets(self.secrets.clone()).window(Duration::MAX);
+        let mut verifier = Verifier::builder(self.scheme.clone())
+            .secrets(self.secrets.clone())
+            .window(Duration::MAX);
         if let Some(origin) = self.origin(request.uri())? {
             verifier = verifier.public_origin(origin.as_str());
         }
         if let Some(id) = &self.endpoint_id {
             verifier = verifier.endpoint_id(id);
         }
-        verifier.build()?.verify(&request).map_err(|rejection| ConfigError::new(rejection.to_string()))
+        verifier
+            .build()?
+            .verify(&request)
+            .map_err(|rejection| ConfigError::new(rejection.to_string()))
     }
 
     /// What a receiver needs in place of the newest secret, if that is an Ed25519 private key.
     pub fn public_key(&self) -> Option<String> {
         let secrets = self.secrets.load();
-        let Key::Ed25519(key) = secrets.first()?.keys.first()? else { return None };
+        let Key::Ed25519(key) = secrets.first()?.keys.first()? else {
+            return None;
+        };
         Some(match self.scheme.spec().key_rules().hmac {
             Some(_) => format!("whpk_{}", Encoding::Base64.encode(key.public_bytes())),
             None => Encoding::Hex.encode(key.public_bytes()),
@@ -178,7 +223,9 @@ impl Signer {
     }
 
     fn id(&self) -> String {
-        self.id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string())
+        self.id
+            .clone()
+            .unwrap_or_else(|| uuid::Uuid::new_v4().to_string())
     }
 
     fn time(&self) -> SystemTime {
@@ -188,10 +235,15 @@ impl Signer {
     fn unsigned_headers(&self, id: &str, body: &[u8]) -> Result<HeaderMap, ConfigError> {
         let spec = self.scheme.spec();
         let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, header_value("content type", &self.content_type)?);
+        headers.insert(
+            CONTENT_TYPE,
+            header_value("content type", &self.content_type)?,
+        );
         for (name, value) in spec.habits.headers {
             let value = match *value {
-                "{type}" => json::find(body, &*spec.event_type).into_iter().find_map(|value| json::text(value?)),
+                "{type}" => json::find(body, &*spec.event_type)
+                    .into_iter()
+                    .find_map(|value| json::text(value?)),
                 value => Some(value.into()),
             };
             if let Some(Ok(value)) = value.as_deref().map(HeaderValue::from_str) {
@@ -209,26 +261,51 @@ impl Signer {
         headers: &HeaderMap,
         body: &'a [u8],
     ) -> Result<(Uri, Cow<'a, [u8]>), ConfigError> {
-        let parse =
-            |url: &str| url.parse::<Uri>().map_err(|error| ConfigError::new(format!("the URL is not valid: {error}")));
+        let parse = |url: &str| {
+            url.parse::<Uri>()
+                .map_err(|error| ConfigError::new(format!("the URL is not valid: {error}")))
+        };
         let mut uri = parse(&self.url)?;
         let BodyStyle::SortedForm { hash_parameter } = self.scheme.spec().body_style else {
             return Ok((uri, body.into()));
         };
         if !form::is_form(headers) {
             let joint = if uri.query().is_some() { '&' } else { '?' };
-            uri = parse(&format!("{uri}{joint}{hash_parameter}={}", form::hash(body)))?;
+            uri = parse(&format!(
+                "{uri}{joint}{hash_parameter}={}",
+                form::hash(body)
+            ))?;
         }
-        let signed = form::signed_part(&Target { method: &Method::POST, uri: &uri, headers }, body, hash_parameter);
-        Ok((uri, signed.map_err(|rejection| ConfigError::new(rejection.to_string()))?.into()))
+        let signed = form::signed_part(
+            &Target {
+                method: &Method::POST,
+                uri: &uri,
+                headers,
+            },
+            body,
+            hash_parameter,
+        );
+        Ok((
+            uri,
+            signed
+                .map_err(|rejection| ConfigError::new(rejection.to_string()))?
+                .into(),
+        ))
     }
 
     /// The origin of `uri`, where the scheme signs it.
     fn origin(&self, uri: &Uri) -> Result<Option<Origin>, ConfigError> {
         let incomplete = || {
-            ConfigError::new(format!("{} signs the URL, so it must start with http:// or https://", self.scheme.name()))
+            ConfigError::new(format!(
+                "{} signs the URL, so it must start with http:// or https://",
+                self.scheme.name()
+            ))
         };
-        self.scheme.spec().signs(&Part::Url).then(|| Origin::of(uri).ok_or_else(incomplete)).transpose()
+        self.scheme
+            .spec()
+            .signs(&Part::Url)
+            .then(|| Origin::of(uri).ok_or_else(incomplete))
+            .transpose()
     }
 
     fn signatures(&self, values: &Values<'_>) -> Result<Vec<String>, ConfigError> {
@@ -239,23 +316,47 @@ impl Signer {
                 Key::Mac(key) => key.sign(&version.message, values),
                 Key::Ed25519(key) => key.sign(version, values)?,
             };
-            Some(format!("{}{}", version.prefix, spec.encoding.encode(signature.as_bytes())))
+            Some(format!(
+                "{}{}",
+                version.prefix,
+                spec.encoding.encode(signature.as_bytes())
+            ))
         };
-        let count = if spec.habits.signs_with_all { usize::MAX } else { 1 };
+        let count = if spec.habits.signs_with_all {
+            usize::MAX
+        } else {
+            1
+        };
         let secrets = self.secrets.load();
-        let live = secrets.iter().filter(|secret| secret.is_live(now)).take(count);
-        live.map(|secret| secret.keys.first().and_then(sign).ok_or_else(public_key_cannot_sign)).collect()
+        let live = secrets
+            .iter()
+            .filter(|secret| secret.is_live(now))
+            .take(count);
+        live.map(|secret| {
+            secret
+                .keys
+                .first()
+                .and_then(sign)
+                .ok_or_else(public_key_cannot_sign)
+        })
+        .collect()
     }
 }
 
 fn write_time(format: TimeFormat, time: SystemTime) -> Result<String, ConfigError> {
-    let text = time.duration_since(UNIX_EPOCH).ok().and_then(|time| format.format(time));
+    let text = time
+        .duration_since(UNIX_EPOCH)
+        .ok()
+        .and_then(|time| format.format(time));
     text.ok_or_else(|| ConfigError::new(format!("the time cannot be written as {}", format.name())))
 }
 
 fn header_value(what: &str, text: &str) -> Result<HeaderValue, ConfigError> {
-    HeaderValue::from_str(text)
-        .map_err(|_| ConfigError::new(format!("the {what} holds a character that cannot be in a header")))
+    HeaderValue::from_str(text).map_err(|_| {
+        ConfigError::new(format!(
+            "the {what} holds a character that cannot be in a header"
+        ))
+    })
 }
 
 fn public_key_cannot_sign() -> ConfigError {

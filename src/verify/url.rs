@@ -15,7 +15,11 @@ pub(super) struct Origin {
 
 impl Origin {
     pub(super) fn parse(text: &str) -> Result<Self, ConfigError> {
-        let uri = text.trim().parse::<Uri>().ok().filter(|uri| uri.path() == "/" && uri.query().is_none());
+        let uri = text
+            .trim()
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| uri.path() == "/" && uri.query().is_none());
         uri.as_ref().and_then(Self::of).ok_or_else(|| {
             ConfigError::new(
                 "public_origin must be a scheme and a host, with no path and no user, such as https://example.com",
@@ -31,14 +35,20 @@ impl Origin {
             "https" => 443,
             _ => return None,
         };
-        let authority = uri.authority().filter(|authority| !authority.as_str().contains('@'))?;
+        let authority = uri
+            .authority()
+            .filter(|authority| !authority.as_str().contains('@'))?;
         let portless = format!("{scheme}://{}", authority.host().to_ascii_lowercase());
         Some(match authority.port_u16() {
             None if authority.as_str() != authority.host() => return None,
-            None => Self { other_port: Some(format!("{portless}:{default_port}")), given: portless },
-            Some(port) => {
-                Self { given: format!("{portless}:{port}"), other_port: (port == default_port).then_some(portless) }
-            }
+            None => Self {
+                other_port: Some(format!("{portless}:{default_port}")),
+                given: portless,
+            },
+            Some(port) => Self {
+                given: format!("{portless}:{port}"),
+                other_port: (port == default_port).then_some(portless),
+            },
         })
     }
 
@@ -53,15 +63,18 @@ impl Origin {
         match style {
             UrlStyle::Exact => vec![url],
             UrlStyle::Decoding(characters) => {
-                vec![
-                    characters
-                        .chars()
-                        .fold(url, |url, c| url.replace(&format!("%{:02X}", u32::from(c)), &c.to_string())),
-                ]
+                vec![characters.chars().fold(url, |url, c| {
+                    url.replace(&format!("%{:02X}", u32::from(c)), &c.to_string())
+                })]
             }
-            UrlStyle::EitherPort => {
-                [url].into_iter().chain(self.other_port.as_ref().map(|origin| format!("{origin}{target}"))).collect()
-            }
+            UrlStyle::EitherPort => [url]
+                .into_iter()
+                .chain(
+                    self.other_port
+                        .as_ref()
+                        .map(|origin| format!("{origin}{target}")),
+                )
+                .collect(),
         }
     }
 }

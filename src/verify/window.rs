@@ -9,10 +9,18 @@ use crate::scheme::TimeFormat;
 impl Engine {
     /// The time that `text` gives, or `None` under a scheme that signs no time.
     #[inline]
-    pub(super) fn check_time(&self, text: Option<&[u8]>, now: SystemTime) -> Result<Option<SystemTime>, Rejection> {
-        let Some((place, format)) = &self.scheme.spec().timestamp else { return Ok(None) };
-        let text = text.ok_or_else(|| Kind::TimestampMissing.because(format!("{place} is missing")))?;
-        let malformed = || Kind::TimestampMalformed.because(format!("{place} is not {}", format.name()));
+    pub(super) fn check_time(
+        &self,
+        text: Option<&[u8]>,
+        now: SystemTime,
+    ) -> Result<Option<SystemTime>, Rejection> {
+        let Some((place, format)) = &self.scheme.spec().timestamp else {
+            return Ok(None);
+        };
+        let text =
+            text.ok_or_else(|| Kind::TimestampMissing.because(format!("{place} is missing")))?;
+        let malformed =
+            || Kind::TimestampMalformed.because(format!("{place} is not {}", format.name()));
         let signed = format.parse(text).ok_or_else(malformed)?;
         let time = UNIX_EPOCH.checked_add(signed).ok_or_else(malformed)?;
 
@@ -26,9 +34,18 @@ impl Engine {
 }
 
 #[cold]
-fn outside(signed: Duration, now: Duration, window: Duration, format: TimeFormat, digits: usize) -> Rejection {
-    let (kind, way) =
-        if signed < now { (Kind::TimestampTooOld, "old") } else { (Kind::TimestampInFuture, "in the future") };
+fn outside(
+    signed: Duration,
+    now: Duration,
+    window: Duration,
+    format: TimeFormat,
+    digits: usize,
+) -> Rejection {
+    let (kind, way) = if signed < now {
+        (Kind::TimestampTooOld, "old")
+    } else {
+        (Kind::TimestampInFuture, "in the future")
+    };
     let hint = match (format, digits) {
         (TimeFormat::Seconds, 13) => "; it looks like milliseconds, and seconds are due",
         (TimeFormat::Milliseconds, 10) => "; it looks like seconds, and milliseconds are due",

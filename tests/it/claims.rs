@@ -13,9 +13,18 @@ use crate::support::*;
 
 const ALWAYS: usize = usize::MAX;
 
-fn rig_with(options: impl FnOnce(WebhookLayerBuilder) -> WebhookLayerBuilder) -> (Rig, FaultyStore) {
+fn rig_with(
+    options: impl FnOnce(WebhookLayerBuilder) -> WebhookLayerBuilder,
+) -> (Rig, FaultyStore) {
     let store = FaultyStore::default();
-    (Rig::new(options(standard_layer().store("s", store.clone()).duplicate_wait(Duration::ZERO))), store)
+    (
+        Rig::new(options(
+            standard_layer()
+                .store("s", store.clone())
+                .duplicate_wait(Duration::ZERO),
+        )),
+        store,
+    )
 }
 
 fn rig() -> (Rig, FaultyStore) {
@@ -32,7 +41,11 @@ fn key() -> Key {
 
 /// What another process is told.
 async fn claim_from_outside(store: &FaultyStore) -> Claim {
-    store.inner.claim(key(), Token::from_bytes([1; 16]), secs(30)).await.unwrap()
+    store
+        .inner
+        .claim(key(), Token::from_bytes([1; 16]), secs(30))
+        .await
+        .unwrap()
 }
 
 #[tokio::test(start_paused = true)]
@@ -64,7 +77,10 @@ async fn a_handler_that_lasts_three_leases_runs_once_though_a_renewal_fails() {
 async fn overtaken(a: u16, b: u16) -> (Rig, FaultyStore) {
     let (rig, store) = rig();
     store.fail("renew", Fault::Error, 3);
-    let first = rig.plan(secs(36), End::Status(a)).plan(secs(20), End::Status(b)).spawn(event());
+    let first = rig
+        .plan(secs(36), End::Status(a))
+        .plan(secs(20), End::Status(b))
+        .spawn(event());
     sleep(secs(31)).await;
     rig.spawn(event());
     assert_eq!(first.await.unwrap().status, a);
@@ -108,7 +124,10 @@ async fn a_store_that_fails_or_hangs_gives_503_by_its_deadline() {
         store.fail("claim", fault, ALWAYS);
         let answer = rig.send(event()).await;
         assert_eq!(answer, "503 store_unavailable");
-        assert!(!answer.body.contains("planned"), "the store's error is not the sender's business");
+        assert!(
+            !answer.body.contains("planned"),
+            "the store's error is not the sender's business"
+        );
         assert_eq!((start.elapsed(), rig.runs()), (secs(time), 0));
 
         store.fail("forget", fault, 1);
@@ -131,9 +150,17 @@ async fn a_failed_release_is_tried_again_a_few_times() {
     for (failures, tries, due) in [(1, 2, Claim::Claimed), (ALWAYS, 4, Claim::Held)] {
         let (rig, store) = rig();
         store.fail("release", Fault::Error, failures);
-        assert_eq!(rig.plan(Duration::ZERO, End::Status(500)).send(event()).await, "500");
+        assert_eq!(
+            rig.plan(Duration::ZERO, End::Status(500))
+                .send(event())
+                .await,
+            "500"
+        );
         rig.layer.drain().await;
-        assert_eq!((store.count("release"), claim_from_outside(&store).await), (tries, due));
+        assert_eq!(
+            (store.count("release"), claim_from_outside(&store).await),
+            (tries, due)
+        );
         assert!(!rig.outcomes()[0].record_failed());
     }
 }
@@ -161,15 +188,24 @@ async fn a_record_that_keeps_failing_holds_the_lease_for_a_bounded_time() {
     assert_eq!(rig.send(event()).await, "503 in_progress");
     rig.layer.drain().await;
     assert_eq!((start.elapsed(), store.count("release")), (secs(60), 0));
-    assert!((30..40).contains(&store.count("complete")), "it backs off to one try in 2 s");
+    assert!(
+        (30..40).contains(&store.count("complete")),
+        "it backs off to one try in 2 s"
+    );
     assert_has(logs::take(), "gave up recording");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_handler_at_its_limit_is_dropped_and_its_event_freed() {
     let ((rig, _), start) = (rig(), Instant::now());
-    assert_eq!(rig.plan(secs(301), End::Status(204)).send(event()).await, "503 handler_timeout");
-    assert_eq!((start.elapsed(), rig.outcomes()[0].kind()), (secs(300), OutcomeKind::Failed));
+    assert_eq!(
+        rig.plan(secs(301), End::Status(204)).send(event()).await,
+        "503 handler_timeout"
+    );
+    assert_eq!(
+        (start.elapsed(), rig.outcomes()[0].kind()),
+        (secs(300), OutcomeKind::Failed)
+    );
     sleep(secs(2)).await;
     assert_eq!(rig.finished(), 0);
     assert_eq!(rig.send(event()).await, "204");
@@ -189,13 +225,20 @@ async fn a_handler_that_is_never_idle_still_has_its_renewals_and_its_limit() {
         tokio::time::advance(Duration::from_millis(100)).await;
     }
     assert!(answer.is_finished());
-    assert_eq!(Answer::of(answer.await.unwrap().unwrap()).await, "503 handler_timeout");
+    assert_eq!(
+        Answer::of(answer.await.unwrap().unwrap()).await,
+        "503 handler_timeout"
+    );
     assert_eq!(store.count("renew"), 3);
 }
 
 #[tokio::test(start_paused = true)]
 async fn running_without_the_store_is_opt_in_and_never_beside_a_known_twin() {
-    let (rig, store) = rig_with(|builder| builder.danger_run_without_store(true).duplicate_wait(secs(5)));
+    let (rig, store) = rig_with(|builder| {
+        builder
+            .danger_run_without_store(true)
+            .duplicate_wait(secs(5))
+    });
     store.fail("claim", Fault::Error, 1);
     assert_eq!(rig.send(standard("b", "{}")).await, "204");
     assert!(rig.outcomes()[0].lease_lost());
@@ -211,7 +254,10 @@ async fn running_without_the_store_is_opt_in_and_never_beside_a_known_twin() {
 #[tokio::test(start_paused = true)]
 async fn drain_refuses_new_work_and_waits_for_handlers_whose_senders_have_gone() {
     let ((rig, store), start) = (rig(), Instant::now());
-    let senders = [5, 9].map(|time| rig.plan(secs(time), End::Status(204)).spawn(standard(&time.to_string(), "{}")));
+    let senders = [5, 9].map(|time| {
+        rig.plan(secs(time), End::Status(204))
+            .spawn(standard(&time.to_string(), "{}"))
+    });
     sleep(secs(1)).await;
     senders.iter().for_each(|sender| sender.abort());
     let layer = rig.layer.scoped("another handle");
@@ -219,14 +265,18 @@ async fn drain_refuses_new_work_and_waits_for_handlers_whose_senders_have_gone()
     sleep(secs(1)).await;
     assert_eq!(rig.send(event()).await, "503 shutting_down");
     drain.await.unwrap();
-    assert_eq!((start.elapsed(), rig.finished(), store.count("complete")), (secs(9), 2, 2));
+    assert_eq!(
+        (start.elapsed(), rig.finished(), store.count("complete")),
+        (secs(9), 2, 2)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn deliveries_in_progress_are_bounded() {
     let (rig, _) = rig_with(|builder| builder.max_in_progress(2));
     for id in ["x", "y"] {
-        rig.plan(secs(5), End::Status(204)).spawn(standard(id, "{}"));
+        rig.plan(secs(5), End::Status(204))
+            .spawn(standard(id, "{}"));
     }
     sleep(secs(1)).await;
     assert_eq!(rig.send(event()).await, "503 overloaded");
@@ -257,5 +307,8 @@ async fn a_store_that_panics_acknowledges_nothing() {
     let rig = Rig::new(standard_layer().store("s", Panicking));
     assert_eq!(rig.send(event()).await, "503 store_unavailable");
     rig.layer.drain().await;
-    assert_eq!((rig.runs(), rig.outcomes()[0].kind()), (0, OutcomeKind::Rejected));
+    assert_eq!(
+        (rig.runs(), rig.outcomes()[0].kind()),
+        (0, OutcomeKind::Rejected)
+    );
 }

@@ -18,12 +18,25 @@ async fn serve(rig: &Rig) -> SocketAddr {
 }
 
 fn rejected(rig: &Rig, kind: RejectionKind) -> usize {
-    rig.outcomes().iter().filter(|outcome| outcome.rejection().is_some_and(|found| found.kind() == kind)).count()
+    rig.outcomes()
+        .iter()
+        .filter(|outcome| {
+            outcome
+                .rejection()
+                .is_some_and(|found| found.kind() == kind)
+        })
+        .count()
 }
 
 /// Room for ten bodies at the limit.
 fn tight_rig() -> Rig {
-    Rig::new(standard_layer().body_limit(16 * KIB).body_allowance(KIB).body_budget(150 * KIB).body_timeout(secs(120)))
+    Rig::new(
+        standard_layer()
+            .body_limit(16 * KIB)
+            .body_allowance(KIB)
+            .body_budget(150 * KIB)
+            .body_timeout(secs(120)),
+    )
 }
 
 #[tokio::test]
@@ -37,7 +50,10 @@ async fn a_handler_outlives_a_sender_that_closes_its_socket() {
     assert_eq!(post(address, &standard("a", "{}")).await, 200);
     assert_eq!((rig.runs(), rig.finished()), (1, 1));
     let first = &rig.outcomes()[0];
-    assert_eq!((first.kind(), first.sender_gone()), (OutcomeKind::Handled, true));
+    assert_eq!(
+        (first.kind(), first.sender_gone()),
+        (OutcomeKind::Handled, true)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
@@ -45,7 +61,12 @@ async fn copies_on_sixty_four_connections_run_once() {
     let (rig, request) = (Rig::standard(), standard("a", "{}"));
     let address = serve(&rig).await;
     let statuses = join_all((0..64).map(|_| post(address, &request))).await;
-    assert!(statuses.iter().all(|status| matches!(status, 200 | 204 | 503)), "{statuses:?}");
+    assert!(
+        statuses
+            .iter()
+            .all(|status| matches!(status, 200 | 204 | 503)),
+        "{statuses:?}"
+    );
     assert_eq!(rig.runs(), 1);
 }
 
@@ -55,7 +76,10 @@ async fn a_chunked_body_arrives_whole_and_is_limited() {
     let address = serve(&rig).await;
     for (body, due) in [("[\"🦀\"]\r\n", 204), ("[\"🦀!\"]\r\n", 413)] {
         let mut bytes = head(&standard("a", body), "transfer-encoding: chunked");
-        bytes.extend(body.bytes().flat_map(|byte| [b'1', b'\r', b'\n', byte, b'\r', b'\n']));
+        bytes.extend(
+            body.bytes()
+                .flat_map(|byte| [b'1', b'\r', b'\n', byte, b'\r', b'\n']),
+        );
         bytes.extend(b"0\r\nx-trailer: 1\r\n\r\n");
         assert_eq!(status(write(address, &bytes).await).await, due);
     }
@@ -79,8 +103,22 @@ async fn an_upload_that_stalls_gets_408_and_one_that_ends_early_is_not_handled()
 async fn a_client_that_writes_everything_before_it_reads_sees_the_answer() {
     let address = serve(&Rig::standard()).await;
     for _ in 0..5 {
-        assert_eq!(post(address, &standard_with(&[KEY], "a", 0, "").map(|_| vec![0; 4000 * KIB].into())).await, 400);
-        assert_eq!(post(address, &standard("a", "").map(|_| vec![0; 4000 * KIB].into())).await, 413);
+        assert_eq!(
+            post(
+                address,
+                &standard_with(&[KEY], "a", 0, "").map(|_| vec![0; 4000 * KIB].into())
+            )
+            .await,
+            400
+        );
+        assert_eq!(
+            post(
+                address,
+                &standard("a", "").map(|_| vec![0; 4000 * KIB].into())
+            )
+            .await,
+            413
+        );
     }
 }
 
@@ -88,7 +126,10 @@ async fn a_client_that_writes_everything_before_it_reads_sees_the_answer() {
 async fn a_client_that_asks_first_is_invited_only_if_its_body_can_pass() {
     let address = serve(&Rig::standard()).await;
     for (len, due) in [(2, 100), (1_u64 << 40, 413)] {
-        let head = head(&standard("a", "{}"), &format!("expect: 100-continue\r\ncontent-length: {len}"));
+        let head = head(
+            &standard("a", "{}"),
+            &format!("expect: 100-continue\r\ncontent-length: {len}"),
+        );
         assert_eq!(status(write(address, &head).await).await, due);
     }
 }
@@ -102,12 +143,18 @@ async fn stalled_uploads_fill_the_budget_and_no_more() {
     for _ in 0..400 {
         stalled.push(write(address, &whole[..whole.len() - 1]).await);
     }
-    until("all but ten at most are refused", async || rejected(&rig, RejectionKind::BudgetSpent) >= 390).await;
+    until("all but ten at most are refused", async || {
+        rejected(&rig, RejectionKind::BudgetSpent) >= 390
+    })
+    .await;
     assert_eq!(post(address, &standard("small", "{}")).await, 204);
 
     drop(stalled);
     until("all have ended", async || rig.outcomes().len() == 401).await;
-    assert_eq!(post(address, &standard("large", vec![0; 16 * KIB])).await, 204);
+    assert_eq!(
+        post(address, &standard("large", vec![0; 16 * KIB])).await,
+        204
+    );
 }
 
 #[tokio::test]
@@ -122,7 +169,10 @@ async fn a_declared_length_and_a_drip_of_bytes_take_nothing_from_the_budget() {
         }
         tokio::task::yield_now().await;
     }
-    assert_eq!(post(address, &standard("large", vec![0; 16 * KIB])).await, 204);
+    assert_eq!(
+        post(address, &standard("large", vec![0; 16 * KIB])).await,
+        204
+    );
     assert_eq!(rig.outcomes().len(), 1);
 }
 
@@ -134,11 +184,18 @@ async fn bodies_whose_senders_hang_up_on_a_slow_handler_stay_in_the_budget() {
         if sent <= 10 {
             rig.plan(secs(120), End::Status(204));
         }
-        let _connection = write(address, &wire(&standard(&sent.to_string(), vec![0; 16 * KIB]))).await;
+        let _connection = write(
+            address,
+            &wire(&standard(&sent.to_string(), vec![0; 16 * KIB])),
+        )
+        .await;
         while rig.runs() + rig.outcomes().len() < sent {
             tokio::task::yield_now().await;
         }
     }
-    assert_eq!((rig.runs(), rejected(&rig, RejectionKind::BudgetSpent)), (10, 490));
+    assert_eq!(
+        (rig.runs(), rejected(&rig, RejectionKind::BudgetSpent)),
+        (10, 490)
+    );
     assert_eq!(post(address, &standard("small", "{}")).await, 204);
 }

@@ -24,7 +24,8 @@ async fn a_failure_of_any_kind_leaves_the_event_open() {
         (End::Panic, "500 handler_panicked"),
     ] {
         let rig = Rig::new(standard_layer().duplicate_wait(Duration::ZERO));
-        rig.plan(Duration::ZERO, end).plan(Duration::ZERO, End::Status(200));
+        rig.plan(Duration::ZERO, end)
+            .plan(Duration::ZERO, End::Status(200));
         for due in [first, "200", "200 duplicate"] {
             assert_eq!(rig.send(standard("a", "{}")).await, due, "{end:?}");
         }
@@ -45,8 +46,17 @@ async fn sixty_four_copies_at_once_run_once() {
                 rig.send(standard(&round.to_string(), "{}")).await.status
             })
         });
-        let statuses: Vec<_> = join_all(copies).await.into_iter().map(Result::unwrap).collect();
-        assert!(statuses.iter().all(|status| matches!(status, 200 | 204 | 503)), "{statuses:?}");
+        let statuses: Vec<_> = join_all(copies)
+            .await
+            .into_iter()
+            .map(Result::unwrap)
+            .collect();
+        assert!(
+            statuses
+                .iter()
+                .all(|status| matches!(status, 200 | 204 | 503)),
+            "{statuses:?}"
+        );
         assert_eq!(rig.runs(), round);
     }
 }
@@ -69,8 +79,16 @@ async fn the_wait_for_a_twin_ends_before_the_senders_deadline() {
     for (rig, request, wait) in [
         (Rig::standard(), standard("a", "{}"), 13),
         (Rig::linkharbor(), linkharbor("a", "{}"), 8),
-        (Rig::new(standard_layer().sender_deadline(secs(2))), standard("a", "{}"), 1),
-        (Rig::new(standard_layer().duplicate_wait(secs(4))), standard("a", "{}"), 4),
+        (
+            Rig::new(standard_layer().sender_deadline(secs(2))),
+            standard("a", "{}"),
+            1,
+        ),
+        (
+            Rig::new(standard_layer().duplicate_wait(secs(4))),
+            standard("a", "{}"),
+            4,
+        ),
     ] {
         rig.plan(secs(100), End::Status(204)).spawn(request.clone());
         sleep(secs(1)).await;
@@ -83,14 +101,22 @@ async fn the_wait_for_a_twin_ends_before_the_senders_deadline() {
 #[tokio::test(start_paused = true)]
 async fn a_waiter_whose_sender_hangs_up_is_dropped() {
     let rig = Rig::standard();
-    rig.plan(secs(5), End::Status(500)).spawn(standard("a", "{}"));
+    rig.plan(secs(5), End::Status(500))
+        .spawn(standard("a", "{}"));
     sleep(secs(1)).await;
     let waiter = rig.spawn(standard("a", "{}"));
     sleep(secs(1)).await;
     waiter.abort();
     sleep(secs(60)).await;
-    let outcomes: Vec<_> = rig.outcomes().iter().map(|outcome| (outcome.kind(), outcome.sender_gone())).collect();
-    assert_eq!(outcomes, [(OutcomeKind::Abandoned, true), (OutcomeKind::Failed, false)]);
+    let outcomes: Vec<_> = rig
+        .outcomes()
+        .iter()
+        .map(|outcome| (outcome.kind(), outcome.sender_gone()))
+        .collect();
+    assert_eq!(
+        outcomes,
+        [(OutcomeKind::Abandoned, true), (OutcomeKind::Failed, false)]
+    );
     assert_eq!(rig.runs(), 1);
 }
 
@@ -104,12 +130,30 @@ async fn a_freshly_signed_retry_is_a_duplicate_for_the_whole_retention() {
     let clock = |now: Arc<AtomicU64>| move || at(now.load(SeqCst));
 
     let rig = Rig::new(standard_layer().clock(clock(now.clone())));
-    for (hours, due) in [(0, "204"), (76, "200 duplicate"), (91, "200 duplicate"), (2, "204")] {
-        assert_eq!(rig.send(standard_with(&[KEY], "a", pass_hours(hours).await, "{}")).await, due);
+    for (hours, due) in [
+        (0, "204"),
+        (76, "200 duplicate"),
+        (91, "200 duplicate"),
+        (2, "204"),
+    ] {
+        assert_eq!(
+            rig.send(standard_with(&[KEY], "a", pass_hours(hours).await, "{}"))
+                .await,
+            due
+        );
     }
     let rig = Rig::new(builder(Scheme::linkharbor(), TEXT_SECRET).clock(clock(now.clone())));
     for (hours, due) in [(0, "204"), (30 * 24 - 1, "200 duplicate"), (2, "204")] {
-        assert_eq!(rig.send(linkharbor_with(TEXT_SECRET, "a", pass_hours(hours).await, "{}")).await, due);
+        assert_eq!(
+            rig.send(linkharbor_with(
+                TEXT_SECRET,
+                "a",
+                pass_hours(hours).await,
+                "{}"
+            ))
+            .await,
+            due
+        );
     }
 }
 
@@ -117,7 +161,10 @@ async fn a_freshly_signed_retry_is_a_duplicate_for_the_whole_retention() {
 async fn a_forgery_never_touches_the_store() {
     let store = FaultyStore::default();
     let rig = Rig::new(standard_layer().store("s", store.clone()));
-    assert_eq!(rig.send(standard_with(&[b"a guess"], "x", NOW, "{}")).await, "401 signature_mismatch");
+    assert_eq!(
+        rig.send(standard_with(&[b"a guess"], "x", NOW, "{}")).await,
+        "401 signature_mismatch"
+    );
     assert_eq!(store.calls(), [""; 0]);
     assert_eq!(rig.send(standard("x", "{}")).await, "204");
     assert_eq!(store.calls(), ["claim", "complete"]);
@@ -131,16 +178,27 @@ async fn scopes_keep_one_id_apart_and_replicas_share_it() {
     assert_eq!(rig.scoped("b").send(standard("b:c", "{}")).await, "204");
     assert_eq!(rig.scoped("a:b").send(standard("c", "{}")).await, "204");
     assert_eq!(rig.scoped("ab").send(standard(":c", "{}")).await, "204");
-    assert_eq!(Rig::new(standard_layer().store("b", store)).send(standard("b:c", "{}")).await, "200 duplicate");
+    assert_eq!(
+        Rig::new(standard_layer().store("b", store))
+            .send(standard("b:c", "{}"))
+            .await,
+        "200 duplicate"
+    );
 }
 
 #[tokio::test]
 async fn a_rotation_between_attempts_changes_no_key() {
     let secrets = Secrets::new(&Scheme::linkharbor(), ["old"]).unwrap();
     let rig = Rig::new(builder(Scheme::linkharbor(), "").secrets(secrets.clone()));
-    assert_eq!(rig.send(linkharbor_with("old", "a", NOW, "{}")).await, "204");
+    assert_eq!(
+        rig.send(linkharbor_with("old", "a", NOW, "{}")).await,
+        "204"
+    );
     secrets.replace(["new"]).unwrap();
-    assert_eq!(rig.send(linkharbor_with("new", "a", NOW, "{}")).await, "200 duplicate");
+    assert_eq!(
+        rig.send(linkharbor_with("new", "a", NOW, "{}")).await,
+        "200 duplicate"
+    );
 }
 
 #[tokio::test]
@@ -148,10 +206,20 @@ async fn a_linkharbor_redelivery_runs_only_until_its_chain_has_been_handled() {
     let rig = Rig::linkharbor();
     rig.plan(Duration::ZERO, End::Status(500));
     assert_eq!(rig.send(linkharbor("a", r#"{"id":"a"}"#)).await, "500");
-    assert_eq!(rig.send(linkharbor("b", r#"{"id":"b","redelivery_of":"a","delivery_root":"a"}"#)).await, "204");
+    assert_eq!(
+        rig.send(linkharbor(
+            "b",
+            r#"{"id":"b","redelivery_of":"a","delivery_root":"a"}"#
+        ))
+        .await,
+        "204"
+    );
     let third = linkharbor("c", r#"{"id":"c","redelivery_of":"b","delivery_root":"a"}"#);
     assert_eq!(rig.send(third).await, "200 duplicate");
-    assert_eq!(rig.send(linkharbor("a", r#"{"id":"a"}"#)).await, "200 duplicate");
+    assert_eq!(
+        rig.send(linkharbor("a", r#"{"id":"a"}"#)).await,
+        "200 duplicate"
+    );
 }
 
 #[tokio::test]

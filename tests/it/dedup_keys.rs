@@ -7,7 +7,9 @@ use crate::support::sender::stripe;
 use crate::support::*;
 
 fn linkharbor_key(body: impl Into<Bytes>) -> String {
-    let delivery = verifier(Scheme::linkharbor(), TEXT_SECRET).verify(&linkharbor("header", body)).unwrap();
+    let delivery = verifier(Scheme::linkharbor(), TEXT_SECRET)
+        .verify(&linkharbor("header", body))
+        .unwrap();
     delivery.dedup_key().unwrap().to_owned()
 }
 
@@ -17,13 +19,19 @@ fn linkharbor_takes_the_root_then_the_id_then_the_header() {
         (r#"{"id":"i","delivery_root":"r"}"#, "r"),
         (r#"{"id":"header","delivery_root":"r"}"#, "r"),
         (r#"{"data":{"id":"x","delivery_root":"y"},"id":"z"}"#, "z"),
-        (r#"{"id":"header","data":{"id":"x","delivery_root":"y"}}"#, "header"),
+        (
+            r#"{"id":"header","data":{"id":"x","delivery_root":"y"}}"#,
+            "header",
+        ),
         (r#"{"data":{"id":"header"},"id":"z"}"#, "z"),
         (r#"{"data":"\"delivery_root\":\"y\"","id":"z"}"#, "z"),
         (r#"{"delivery_root":null,"id":"i"}"#, "i"),
         (r#"{"delivery_root":"","id":"i"}"#, "i"),
         (r#"{"delivery_root":{"id":"x"},"id":"i"}"#, "i"),
-        (r#"{"id":"header","delivery\u005Froot":"\u0072\ud83e\udd80"}"#, "r🦀"),
+        (
+            r#"{"id":"header","delivery\u005Froot":"\u0072\ud83e\udd80"}"#,
+            "r🦀",
+        ),
         (r#"{"\u0069d":"i"}"#, "i"),
         (r#"{"id":"header2"}"#, "header2"),
         (r#"{"id":"header","id":"last"}"#, "last"),
@@ -33,8 +41,14 @@ fn linkharbor_takes_the_root_then_the_id_then_the_header() {
         (r#"{"id":1e999,"delivery_root":"r"}"#, "r"),
         (r#"{"id":"\ud800","\ud800":1,"delivery_root":"r"}"#, "r"),
         (r#"{"id":"a","id":"b","delivery_root":"r"}"#, "r"),
-        (r#"{"delivery_root":"first","delivery_root":"last"}"#, "last"),
-        (r#"{"delivery_root":"first","delivery_root":null,"id":"i"}"#, "i"),
+        (
+            r#"{"delivery_root":"first","delivery_root":"last"}"#,
+            "last",
+        ),
+        (
+            r#"{"delivery_root":"first","delivery_root":null,"id":"i"}"#,
+            "i",
+        ),
         (r#"{"id":7}"#, "header"),
         (r#"{"id":""}"#, "header"),
         (r#"[{"id":"x"}]"#, "header"),
@@ -50,13 +64,36 @@ fn linkharbor_takes_the_root_then_the_id_then_the_header() {
 #[test]
 fn the_body_counts_even_where_its_raw_text_looks_like_the_id() {
     let key = |scheme: Scheme, id, body| {
-        verifier(scheme, TEXT_SECRET).verify(&linkharbor(id, body)).unwrap().dedup_key().unwrap().to_owned()
+        verifier(scheme, TEXT_SECRET)
+            .verify(&linkharbor(id, body))
+            .unwrap()
+            .dedup_key()
+            .unwrap()
+            .to_owned()
     };
-    assert_eq!(key(Scheme::linkharbor(), r"a\nb", r#"{"id":"a\nb"}"#), "a\nb");
-    assert_eq!(key(Scheme::linkharbor(), r#"a","b":"c"#, r#"{"id":"a","b":"c"}"#), "a");
-    for (pointer, body) in [("/a~1b", r#"{"a\/b":"x"}"#), ("/a/1", r#"{"a":{"\u0031":"x"}}"#), ("/", r#"{"":"x"}"#)] {
+    assert_eq!(
+        key(Scheme::linkharbor(), r"a\nb", r#"{"id":"a\nb"}"#),
+        "a\nb"
+    );
+    assert_eq!(
+        key(
+            Scheme::linkharbor(),
+            r#"a","b":"c"#,
+            r#"{"id":"a","b":"c"}"#
+        ),
+        "a"
+    );
+    for (pointer, body) in [
+        ("/a~1b", r#"{"a\/b":"x"}"#),
+        ("/a/1", r#"{"a":{"\u0031":"x"}}"#),
+        ("/", r#"{"":"x"}"#),
+    ] {
         assert_eq!(
-            key(Scheme::linkharbor().with_dedup_key(DedupKey::json(pointer).or(DedupKey::id())), "i", body),
+            key(
+                Scheme::linkharbor().with_dedup_key(DedupKey::json(pointer).or(DedupKey::id())),
+                "i",
+                body
+            ),
             "x"
         );
     }
@@ -64,16 +101,28 @@ fn the_body_counts_even_where_its_raw_text_looks_like_the_id() {
 
 #[test]
 fn no_depth_and_no_bad_byte_in_data_hides_the_root() {
-    let deep = format!(r#"{{"data":{}1{},"delivery_root":"r"}}"#, r#"{"a":["#.repeat(100_000), "]}".repeat(100_000));
+    let deep = format!(
+        r#"{{"data":{}1{},"delivery_root":"r"}}"#,
+        r#"{"a":["#.repeat(100_000),
+        "]}".repeat(100_000)
+    );
     assert_eq!(linkharbor_key(deep), "r");
-    assert_eq!(linkharbor_key(&b"{\"data\":\"\xFF\",\"delivery_root\":\"r\"}"[..]), "r");
+    assert_eq!(
+        linkharbor_key(&b"{\"data\":\"\xFF\",\"delivery_root\":\"r\"}"[..]),
+        "r"
+    );
 }
 
 #[test]
 fn a_byte_order_mark_is_skipped_for_parsing_alone() {
     let body = "\u{FEFF}{\"event\":\"e\"}";
-    let delivery = verifier(Scheme::linkharbor(), TEXT_SECRET).verify(&linkharbor("a", body)).unwrap();
-    assert_eq!((&delivery.body()[..], delivery.event_type()), (body.as_bytes(), Some("e")));
+    let delivery = verifier(Scheme::linkharbor(), TEXT_SECRET)
+        .verify(&linkharbor("a", body))
+        .unwrap();
+    assert_eq!(
+        (&delivery.body()[..], delivery.event_type()),
+        (body.as_bytes(), Some("e"))
+    );
     assert_eq!(delivery.json::<serde_json::Value>().unwrap()["event"], "e");
 }
 
@@ -92,7 +141,11 @@ async fn events_without_a_key_are_never_merged() {
         let rig = Rig::new(builder(Scheme::stripe(), TEXT_SECRET));
         rig.send(stripe(body)).await;
         rig.send(stripe(body)).await;
-        assert_eq!((rig.runs(), rig.last_delivery().dedup_key()), (2, None), "{body}");
+        assert_eq!(
+            (rig.runs(), rig.last_delivery().dedup_key()),
+            (2, None),
+            "{body}"
+        );
 
         let rig = Rig::linkharbor();
         rig.send(linkharbor("a", body)).await;
@@ -114,26 +167,51 @@ fn a_key_can_be_chosen() {
         (DedupKey::json("/order/n"), None),
         (DedupKey::json("/list/0"), None),
         (DedupKey::body_hash(), Some(&*hash)),
-        (DedupKey::from_fn(|delivery| Some(format!("{}!", delivery.id()?))), Some("a!")),
+        (
+            DedupKey::from_fn(|delivery| Some(format!("{}!", delivery.id()?))),
+            Some("a!"),
+        ),
         (DedupKey::from_fn(|_| Some(String::new())), None),
-        (DedupKey::json("/no").or(DedupKey::header("x-no")).or(DedupKey::json("/order/id")), Some("o_1")),
+        (
+            DedupKey::json("/no")
+                .or(DedupKey::header("x-no"))
+                .or(DedupKey::json("/order/id")),
+            Some("o_1"),
+        ),
         (DedupKey::danger_none(), None),
     ] {
         let request = with_header(standard("a", body), "x-trace", &["t_1"]);
-        let delivery = verifier(Scheme::standard().with_dedup_key(key.clone()), SECRET).verify(&request).unwrap();
+        let delivery = verifier(Scheme::standard().with_dedup_key(key.clone()), SECRET)
+            .verify(&request)
+            .unwrap();
         assert_eq!(delivery.dedup_key(), due, "{key:?}");
     }
 }
 
 #[tokio::test]
 async fn a_hash_of_the_body_stops_a_replay_under_a_changed_id() {
-    let request = Signer::new(Scheme::github(), [TEXT_SECRET]).unwrap().sign("{}").unwrap();
-    for (scheme, due) in
-        [(Scheme::github(), "204"), (Scheme::github().with_dedup_key(DedupKey::body_hash()), "200 duplicate")]
-    {
+    let request = Signer::new(Scheme::github(), [TEXT_SECRET])
+        .unwrap()
+        .sign("{}")
+        .unwrap();
+    for (scheme, due) in [
+        (Scheme::github(), "204"),
+        (
+            Scheme::github().with_dedup_key(DedupKey::body_hash()),
+            "200 duplicate",
+        ),
+    ] {
         let rig = Rig::new(builder(scheme, TEXT_SECRET));
         rig.send(request.clone()).await;
-        assert_eq!(rig.send(with_header(request.clone(), "x-github-delivery", &["changed"])).await, due);
+        assert_eq!(
+            rig.send(with_header(
+                request.clone(),
+                "x-github-delivery",
+                &["changed"]
+            ))
+            .await,
+            due
+        );
     }
 }
 
@@ -141,7 +219,10 @@ async fn a_hash_of_the_body_stops_a_replay_under_a_changed_id() {
 async fn a_key_closure_that_panics_gets_500_and_sees_no_forgery() {
     let key = DedupKey::from_fn(|_| std::panic::resume_unwind(Box::new("a planned panic")));
     let rig = Rig::new(builder(Scheme::standard().with_dedup_key(key), SECRET));
-    assert_eq!(rig.send(standard("a", "{}").map(|_| "forged")).await, "401 signature_mismatch");
+    assert_eq!(
+        rig.send(standard("a", "{}").map(|_| "forged")).await,
+        "401 signature_mismatch"
+    );
     assert_eq!(rig.send(standard("a", "{}")).await, "500 handler_panicked");
     assert_eq!(rig.runs(), 0);
 }
@@ -150,9 +231,15 @@ async fn a_key_closure_that_panics_gets_500_and_sees_no_forgery() {
 fn a_key_that_cannot_work_is_refused_at_start_up() {
     for (key, cause) in [
         (DedupKey::json("id"), "must start with a slash"),
-        (DedupKey::json("/id").or(DedupKey::header("not a name")), "is not a header name"),
+        (
+            DedupKey::json("/id").or(DedupKey::header("not a name")),
+            "is not a header name",
+        ),
         (DedupKey::id(), "the scheme has no id"),
     ] {
-        assert_has(WebhookLayer::new(Scheme::stripe().with_dedup_key(key), ["secret"]).unwrap_err(), cause);
+        assert_has(
+            WebhookLayer::new(Scheme::stripe().with_dedup_key(key), ["secret"]).unwrap_err(),
+            cause,
+        );
     }
 }

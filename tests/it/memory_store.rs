@@ -31,7 +31,11 @@ impl Store for Flawed {
         match self.1 {
             Flaw::ChecksThenSets => {
                 let is_ours = self.0.renew(key, token, lease).await?;
-                let found = if is_ours { Claim::Claimed } else { self.0.claim(key, token, Duration::ZERO).await? };
+                let found = if is_ours {
+                    Claim::Claimed
+                } else {
+                    self.0.claim(key, token, Duration::ZERO).await?
+                };
                 // The round trip between a `GET` and a `SET`.
                 tokio::task::yield_now().await;
                 if found == Claim::Claimed {
@@ -54,7 +58,16 @@ impl Store for Flawed {
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.0.complete(key, if self.1 == Flaw::DoneNeverExpires { Duration::MAX } else { retention }).await
+        self.0
+            .complete(
+                key,
+                if self.1 == Flaw::DoneNeverExpires {
+                    Duration::MAX
+                } else {
+                    retention
+                },
+            )
+            .await
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
@@ -65,15 +78,25 @@ impl Store for Flawed {
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        if self.1 == Flaw::ForgetDoesNothing { Ok(()) } else { self.0.forget(key).await }
+        if self.1 == Flaw::ForgetDoesNothing {
+            Ok(())
+        } else {
+            self.0.forget(key).await
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_suite_names_the_rule_that_a_flawed_store_breaks() {
     for (flaw, rule) in [
-        (Flaw::ChecksThenSets, "racing claims have one winner: the number of winners was 16"),
-        (Flaw::ClaimIgnoresToken, "a claim holds for its own token alone"),
+        (
+            Flaw::ChecksThenSets,
+            "racing claims have one winner: the number of winners was 16",
+        ),
+        (
+            Flaw::ClaimIgnoresToken,
+            "a claim holds for its own token alone",
+        ),
         (Flaw::RenewInserts, "renew of a free key was true"),
         (Flaw::RenewDoesNotExtend, "renew extends its own lease"),
         (Flaw::ReleaseDeletesDone, "done is absorbing"),
@@ -81,7 +104,12 @@ async fn the_suite_names_the_rule_that_a_flawed_store_breaks() {
         (Flaw::LeaseNeverLapses, "a lease lapses"),
         (Flaw::ForgetDoesNothing, "forget frees a done key alone"),
     ] {
-        assert_has(conformance::run(Flawed(MemoryStore::new(), flaw)).await.unwrap_err(), rule);
+        assert_has(
+            conformance::run(Flawed(MemoryStore::new(), flaw))
+                .await
+                .unwrap_err(),
+            rule,
+        );
     }
 }
 
@@ -89,18 +117,30 @@ async fn the_suite_names_the_rule_that_a_flawed_store_breaks() {
 async fn a_full_store_keeps_the_newest_keys_and_every_live_claim() {
     logs::start();
     let store = MemoryStore::with_capacity(100);
-    let rig = Rig::new(standard_layer().store("s", store.clone()).duplicate_wait(Duration::ZERO));
-    rig.plan(secs(20), End::Status(204)).spawn(standard("live", "{}"));
+    let rig = Rig::new(
+        standard_layer()
+            .store("s", store.clone())
+            .duplicate_wait(Duration::ZERO),
+    );
+    rig.plan(secs(20), End::Status(204))
+        .spawn(standard("live", "{}"));
     sleep(secs(1)).await;
     for id in 0..1000 {
         assert_eq!(rig.send(standard(&id.to_string(), "{}")).await, "204");
     }
     assert_eq!(store.evicted_early(), 900);
     for id in 950..1000 {
-        assert_eq!(rig.send(standard(&id.to_string(), "{}")).await, "200 duplicate");
+        assert_eq!(
+            rig.send(standard(&id.to_string(), "{}")).await,
+            "200 duplicate"
+        );
     }
     assert_eq!(rig.send(standard("live", "{}")).await, "503 in_progress");
-    assert_eq!(logs::take().matches("forgets keys early").count(), 10, "at each power of two");
+    assert_eq!(
+        logs::take().matches("forgets keys early").count(),
+        10,
+        "at each power of two"
+    );
 }
 
 #[tokio::test]
@@ -108,7 +148,10 @@ async fn the_first_early_eviction_is_reported() {
     logs::start();
     let store = MemoryStore::with_capacity(1);
     for id in ["a", "b"] {
-        store.complete(Key::new("s", None, id), secs(60)).await.unwrap();
+        store
+            .complete(Key::new("s", None, id), secs(60))
+            .await
+            .unwrap();
     }
     assert_has(logs::take(), "retries of them will run again total=1");
 }
@@ -118,7 +161,10 @@ async fn dropping_an_expired_key_is_no_early_eviction() {
     let store = MemoryStore::with_capacity(10);
     for round in 0..3 {
         for id in 0..10 {
-            store.complete(Key::new("s", None, &format!("{round} {id}")), secs(60)).await.unwrap();
+            store
+                .complete(Key::new("s", None, &format!("{round} {id}")), secs(60))
+                .await
+                .unwrap();
         }
         assert_eq!(store.evicted_early(), 0);
         sleep(secs(61)).await;
@@ -127,15 +173,30 @@ async fn dropping_an_expired_key_is_no_early_eviction() {
 
 #[tokio::test]
 async fn a_large_store_keeps_nearly_its_capacity() {
-    let (store, key) = (MemoryStore::with_capacity(50_000), |id: u32| Key::new("s", None, &id.to_string()));
-    let is_done = async |id| store.claim(key(id), Token::from_bytes([1; 16]), secs(0)).await.unwrap() == Claim::Done;
+    let (store, key) = (MemoryStore::with_capacity(50_000), |id: u32| {
+        Key::new("s", None, &id.to_string())
+    });
+    let is_done = async |id| {
+        store
+            .claim(key(id), Token::from_bytes([1; 16]), secs(0))
+            .await
+            .unwrap()
+            == Claim::Done
+    };
     for id in 0..60_000 {
         store.complete(key(id), secs(3600)).await.unwrap();
         if id == 48_000 {
             assert!(store.evicted_early() == 0 && is_done(0).await);
         }
     }
-    assert_eq!((is_done(0).await, is_done(12_000).await, store.evicted_early()), (false, true, 10_000));
+    assert_eq!(
+        (
+            is_done(0).await,
+            is_done(12_000).await,
+            store.evicted_early()
+        ),
+        (false, true, 10_000)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -145,7 +206,10 @@ async fn a_key_that_is_done_again_does_not_go_with_its_first_record() {
         store.complete(key(id), secs(60)).await.unwrap();
         sleep(secs(1)).await;
     }
-    let claim = store.claim(key("a"), Token::from_bytes([1; 16]), secs(1)).await.unwrap();
+    let claim = store
+        .claim(key("a"), Token::from_bytes([1; 16]), secs(1))
+        .await
+        .unwrap();
     assert_eq!((claim, store.evicted_early()), (Claim::Done, 0));
 }
 
@@ -154,7 +218,11 @@ async fn many_live_claims_all_stand() {
     let store = MemoryStore::with_capacity(1);
     for (token, due) in [(1, Claim::Claimed), (2, Claim::Held)] {
         for id in 0..2000 {
-            let claim = store.claim(Key::new("s", None, &id.to_string()), Token::from_bytes([token; 16]), secs(60));
+            let claim = store.claim(
+                Key::new("s", None, &id.to_string()),
+                Token::from_bytes([token; 16]),
+                secs(60),
+            );
             assert_eq!(claim.await.unwrap(), due);
         }
     }
@@ -163,6 +231,12 @@ async fn many_live_claims_all_stand() {
 /// The values are from Python's `hashlib`, by the rule in `docs/stores.md`.
 #[test]
 fn the_key_of_stored_format_1_never_changes() {
-    assert_eq!(Key::new("billing", None, "evt_1").to_string(), "c49ff5996c5b92ac470bb291fc5544bb");
-    assert_eq!(Key::new("billing", Some("acme"), "évt_1").to_string(), "5f2f5604c891ccad7653dbbdbd243f4e");
+    assert_eq!(
+        Key::new("billing", None, "evt_1").to_string(),
+        "c49ff5996c5b92ac470bb291fc5544bb"
+    );
+    assert_eq!(
+        Key::new("billing", Some("acme"), "évt_1").to_string(),
+        "5f2f5604c891ccad7653dbbdbd243f4e"
+    );
 }

@@ -58,11 +58,23 @@ impl World {
 
     fn start(&mut self, delivery: &Delivery) -> (usize, oneshot::Receiver<End>) {
         let event: usize = delivery.id().unwrap().parse().unwrap();
-        self.require(delivery.body() == AUTHENTIC, "only authentic requests reach the handler", event);
-        self.require(!self.events[event].is_remembered, "no second run while the store remembers", event);
+        self.require(
+            delivery.body() == AUTHENTIC,
+            "only authentic requests reach the handler",
+            event,
+        );
+        self.require(
+            !self.events[event].is_remembered,
+            "no second run while the store remembers",
+            event,
+        );
         self.running.retain(|run| !run.end.is_closed());
         if self.events[event].successes > 0 || self.running.iter().any(|run| run.event == event) {
-            self.require(self.is_troubled, "no second run without a lost lease or record", event);
+            self.require(
+                self.is_troubled,
+                "no second run without a lost lease or record",
+                event,
+            );
             self.see("a second run after a fault");
         }
         let (end, ended) = oneshot::channel();
@@ -72,8 +84,16 @@ impl World {
 
     fn answered(&mut self, event: usize, is_authentic: bool, status: u16) {
         let is_acknowledged = (200..300).contains(&status);
-        self.require(!is_acknowledged || self.events[event].successes > 0, "no false acknowledgement", event);
-        self.require(is_authentic || matches!(status, 400 | 401), "a forgery is refused", event);
+        self.require(
+            !is_acknowledged || self.events[event].successes > 0,
+            "no false acknowledgement",
+            event,
+        );
+        self.require(
+            is_authentic || matches!(status, 400 | 401),
+            "a forgery is refused",
+            event,
+        );
         self.see(match status {
             200 => "a duplicate",
             204 => "a success",
@@ -86,7 +106,12 @@ impl World {
 
 type Shared = Arc<Mutex<World>>;
 
-fn send(world: &Shared, layer: &WebhookLayer, event: usize, forgery: Option<usize>) -> JoinHandle<()> {
+fn send(
+    world: &Shared,
+    layer: &WebhookLayer,
+    event: usize,
+    forgery: Option<usize>,
+) -> JoinHandle<()> {
     let id = event.to_string();
     let request = match forgery {
         None => standard(&id, AUTHENTIC),
@@ -98,15 +123,24 @@ fn send(world: &Shared, layer: &WebhookLayer, event: usize, forgery: Option<usiz
     let service = layer.layer(service_fn(move |request: Request<Body>| {
         let world = handlers_world.clone();
         async move {
-            let (event, ended) = world.lock().unwrap().start(request.extensions().get().unwrap());
+            let (event, ended) = world
+                .lock()
+                .unwrap()
+                .start(request.extensions().get().unwrap());
             let end = ended.await?;
             world.lock().unwrap().events[event].successes += usize::from(end == End::Status(204));
             end.enact()
         }
     }));
     tokio::spawn(async move {
-        let status = service.oneshot(request.map(Body::from)).await.map_or(0, |response| response.status().as_u16());
-        world.lock().unwrap().answered(event, forgery.is_none(), status);
+        let status = service
+            .oneshot(request.map(Body::from))
+            .await
+            .map_or(0, |response| response.status().as_u16());
+        world
+            .lock()
+            .unwrap()
+            .answered(event, forgery.is_none(), status);
     })
 }
 
@@ -114,11 +148,22 @@ async fn check(world: &Shared, store: &FaultyStore, context: impl Fn() -> String
     sleep(Duration::from_millis(1)).await;
     for event in 0..EVENTS {
         // A lease of no length, so that looking changes nothing.
-        let claim = store.inner.claim(Key::new("s", None, &event.to_string()), Token::from_bytes([0; 16]), secs(0));
+        let claim = store.inner.claim(
+            Key::new("s", None, &event.to_string()),
+            Token::from_bytes([0; 16]),
+            secs(0),
+        );
         let is_done = claim.await.unwrap() == Claim::Done;
         let mut world = world.lock().unwrap();
-        let Event { successes, is_remembered } = world.events[event];
-        world.require(!is_done || successes > 0, "only a handled event is done", event);
+        let Event {
+            successes,
+            is_remembered,
+        } = world.events[event];
+        world.require(
+            !is_done || successes > 0,
+            "only a handled event is done",
+            event,
+        );
         world.require(is_done || !is_remembered, "done is absorbing", event);
         world.events[event].is_remembered = is_done;
     }
@@ -126,19 +171,48 @@ async fn check(world: &Shared, store: &FaultyStore, context: impl Fn() -> String
 }
 
 async fn play(seed: u64) -> HashMap<&'static str, usize> {
-    let (mut rng, world, store) = (Rng::with_seed(seed), Shared::default(), FaultyStore::default());
-    let replicas = [(); 2].map(|()| standard_layer().store("s", store.clone()).lease(LEASE).build().unwrap());
+    let (mut rng, world, store) = (
+        Rng::with_seed(seed),
+        Shared::default(),
+        FaultyStore::default(),
+    );
+    let replicas = [(); 2].map(|()| {
+        standard_layer()
+            .store("s", store.clone())
+            .lease(LEASE)
+            .build()
+            .unwrap()
+    });
     // Half the games have only faults that can cost neither a lease nor a record.
-    let operations: &[&str] =
-        if seed.is_multiple_of(2) { &["claim", "release"] } else { &["claim", "release", "renew", "complete"] };
+    let operations: &[&str] = if seed.is_multiple_of(2) {
+        &["claim", "release"]
+    } else {
+        &["claim", "release", "renew", "complete"]
+    };
     let mut senders = Vec::new();
 
     for step in 0..80 {
         match rng.usize(..12) {
-            0..4 => senders.push(send(&world, &replicas[rng.usize(..2)], rng.usize(..EVENTS), None)),
-            4 => senders.push(send(&world, &replicas[0], rng.usize(..EVENTS), Some(rng.usize(..3)))),
+            0..4 => senders.push(send(
+                &world,
+                &replicas[rng.usize(..2)],
+                rng.usize(..EVENTS),
+                None,
+            )),
+            4 => senders.push(send(
+                &world,
+                &replicas[0],
+                rng.usize(..EVENTS),
+                Some(rng.usize(..3)),
+            )),
             5 | 6 => {
-                let end = rng.choice([End::Status(204), End::Status(500), End::Status(422), End::Error, End::Panic]);
+                let end = rng.choice([
+                    End::Status(204),
+                    End::Status(500),
+                    End::Status(422),
+                    End::Error,
+                    End::Panic,
+                ]);
                 let running = &mut world.lock().unwrap().running;
                 if let Some(index) = rng.choice(0..running.len()) {
                     let _ = running.swap_remove(index).end.send(end.unwrap());
@@ -147,14 +221,21 @@ async fn play(seed: u64) -> HashMap<&'static str, usize> {
             7 => rng.choice(&senders).into_iter().for_each(JoinHandle::abort),
             8 => {
                 let operation = *rng.choice(operations).unwrap();
-                let fault = rng.choice([Fault::Error, Fault::Hang, Fault::LostReply]).unwrap();
+                let fault = rng
+                    .choice([Fault::Error, Fault::Hang, Fault::LostReply])
+                    .unwrap();
                 store.fail(operation, fault, rng.choice([1, 1, 2, 50]).unwrap());
                 if matches!(operation, "renew" | "complete") {
                     world.lock().unwrap().is_troubled = true;
                 }
             }
             9 if rng.bool() => store.heal(),
-            _ => sleep(Duration::from_millis(rng.choice([5, 500, 3_000, 11_000, 31_000]).unwrap())).await,
+            _ => {
+                sleep(Duration::from_millis(
+                    rng.choice([5, 500, 3_000, 11_000, 31_000]).unwrap(),
+                ))
+                .await
+            }
         }
         check(&world, &store, || format!("seed {seed}, step {step}")).await;
     }
@@ -168,12 +249,20 @@ async fn play(seed: u64) -> HashMap<&'static str, usize> {
     for event in 0..EVENTS {
         let sender = send(&world, &replicas[1], event, None);
         sleep(secs(1)).await;
-        world.lock().unwrap().running.drain(..).for_each(|run| run.end.send(End::Status(204)).unwrap());
+        world
+            .lock()
+            .unwrap()
+            .running
+            .drain(..)
+            .for_each(|run| run.end.send(End::Status(204)).unwrap());
         sender.await.unwrap();
     }
     check(&world, &store, || format!("seed {seed}, at the end")).await;
     let world = world.lock().unwrap();
-    assert!(world.events.iter().all(|event| event.is_remembered), "seed {seed}");
+    assert!(
+        world.events.iter().all(|event| event.is_remembered),
+        "seed {seed}"
+    );
     world.seen.clone()
 }
 
@@ -181,7 +270,13 @@ async fn play(seed: u64) -> HashMap<&'static str, usize> {
 async fn the_three_promises_hold_in_any_order() {
     let mut seen = HashMap::<_, usize>::new();
     for seed in 0..200 {
-        play(seed).await.into_iter().for_each(|(what, times)| *seen.entry(what).or_default() += times);
+        play(seed)
+            .await
+            .into_iter()
+            .for_each(|(what, times)| *seen.entry(what).or_default() += times);
     }
-    assert!(seen.len() == 6 && seen.values().all(|times| *times >= 10), "the games reach too little: {seen:?}");
+    assert!(
+        seen.len() == 6 && seen.values().all(|times| *times >= 10),
+        "the games reach too little: {seen:?}"
+    );
 }

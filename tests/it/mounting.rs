@@ -43,8 +43,12 @@ fn to(path: &str, mut request: http::Request<Bytes>) -> http::Request<Bytes> {
 async fn every_way_of_mounting_shares_one_state_between_connections() {
     for app in [
         Router::new().route("/webhooks", post(handle).route_layer(layer())),
-        Router::new().route("/webhooks", post(handle)).route_layer(layer()),
-        Router::new().route("/webhooks", post(handle)).layer(layer()),
+        Router::new()
+            .route("/webhooks", post(handle))
+            .route_layer(layer()),
+        Router::new()
+            .route("/webhooks", post(handle))
+            .layer(layer()),
         Router::new().route("/webhooks", post(handle.layer(layer()))),
     ] {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -58,7 +62,10 @@ async fn every_way_of_mounting_shares_one_state_between_connections() {
 #[tokio::test]
 async fn the_documented_mounting_leaves_other_paths_and_methods_alone() {
     let app = Router::new().route("/webhooks", post(handle).route_layer(layer()));
-    assert_eq!(call(&app, to("/mistyped", standard("a", "{}"))).await, "404");
+    assert_eq!(
+        call(&app, to("/mistyped", standard("a", "{}"))).await,
+        "404"
+    );
     let mut wrong_method = standard("a", "{}");
     *wrong_method.method_mut() = Method::PUT;
     assert_eq!(call(&app, wrong_method).await, "405");
@@ -67,7 +74,11 @@ async fn the_documented_mounting_leaves_other_paths_and_methods_alone() {
 
 #[tokio::test]
 async fn the_extractor_without_the_layer_says_so() {
-    let answer = call(&Router::new().route("/webhooks", post(handle)), standard("a", "{}")).await;
+    let answer = call(
+        &Router::new().route("/webhooks", post(handle)),
+        standard("a", "{}"),
+    )
+    .await;
     assert_eq!(answer, "500 layer_missing");
     assert_has(answer.body, "has no WebhookLayer");
 }
@@ -75,18 +86,42 @@ async fn the_extractor_without_the_layer_says_so() {
 #[tokio::test]
 async fn axums_extractors_work_beside_the_delivery_and_above_their_own_limit() {
     let app = Router::new()
-        .route("/bytes", post(async |_: Delivery, body: Bytes| body.len().to_string()))
-        .route("/json", post(async |_: Delivery, Json(text): Json<String>| text.len().to_string()))
-        .route("/form", post(async |_: Delivery, Form(form): Form<Vec<(String, String)>>| form[0].1.clone()))
+        .route(
+            "/bytes",
+            post(async |_: Delivery, body: Bytes| body.len().to_string()),
+        )
+        .route(
+            "/json",
+            post(async |_: Delivery, Json(text): Json<String>| text.len().to_string()),
+        )
+        .route(
+            "/form",
+            post(async |_: Delivery, Form(form): Form<Vec<(String, String)>>| form[0].1.clone()),
+        )
         .route_layer(standard_layer().body_limit(25_000_000).build().unwrap());
     let large = format!("\"{}\"", "x".repeat(3_000_000));
-    assert_eq!(call(&app, to("/bytes", standard("a", large.clone()))).await.body, "3000002");
-    assert_eq!(call(&app, to("/json", standard("b", large))).await.body, "3000000");
+    assert_eq!(
+        call(&app, to("/bytes", standard("a", large.clone())))
+            .await
+            .body,
+        "3000002"
+    );
+    assert_eq!(
+        call(&app, to("/json", standard("b", large))).await.body,
+        "3000000"
+    );
     for len in [2 << 20, (2 << 20) + 1] {
         let request = standard(&len.to_string(), "x".repeat(len));
-        assert_eq!(call(&app, to("/bytes", request)).await.body, len.to_string());
+        assert_eq!(
+            call(&app, to("/bytes", request)).await.body,
+            len.to_string()
+        );
     }
-    let form = with_header(standard("c", "a=b+c"), "content-type", &["application/x-www-form-urlencoded"]);
+    let form = with_header(
+        standard("c", "a=b+c"),
+        "content-type",
+        &["application/x-www-form-urlencoded"],
+    );
     assert_eq!(call(&app, to("/form", form)).await.body, "b c");
 }
 
@@ -97,33 +132,60 @@ async fn it_stacks_on_either_side_of_other_middleware() {
             .layer(TraceLayer::new_for_http())
             .layer(RequestBodyLimitLayer::new(1000))
             .layer(RequestDecompressionLayer::new())
-            .layer(TimeoutLayer::with_status_code(StatusCode::SERVICE_UNAVAILABLE, secs(60)))
+            .layer(TimeoutLayer::with_status_code(
+                StatusCode::SERVICE_UNAVAILABLE,
+                secs(60),
+            ))
     };
     let pass = || from_fn(async |request: Request, next: Next| next.run(request).await);
     for route in [
         post(handle).route_layer(others().layer(layer())),
         post(handle).route_layer(ServiceBuilder::new().layer(layer()).layer(others())),
-        post(handle).route_layer(ServiceBuilder::new().layer(pass()).layer(layer()).layer(pass())),
+        post(handle).route_layer(
+            ServiceBuilder::new()
+                .layer(pass())
+                .layer(layer())
+                .layer(pass()),
+        ),
     ] {
         let app = Router::new().route("/webhooks", route);
         assert_eq!(call(&app, standard("a", "{}")).await, "204");
         assert_eq!(call(&app, standard("a", "{}")).await, "200 duplicate");
-        assert_eq!(call(&app, standard("b", "{}").map(|_| "forged")).await, "401 signature_mismatch");
+        assert_eq!(
+            call(&app, standard("b", "{}").map(|_| "forged")).await,
+            "401 signature_mismatch"
+        );
     }
 }
 
 #[tokio::test]
 async fn an_outer_limit_that_trips_in_mid_body_gives_413() {
-    let app = Router::new().route("/webhooks", post(handle).route_layer(layer())).layer(RequestBodyLimitLayer::new(5));
-    assert_eq!(call(&app, standard("a", "123456").map(|body| frames([body]))).await, "413 body_too_large");
+    let app = Router::new()
+        .route("/webhooks", post(handle).route_layer(layer()))
+        .layer(RequestBodyLimitLayer::new(5));
+    assert_eq!(
+        call(&app, standard("a", "123456").map(|body| frames([body]))).await,
+        "413 body_too_large"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_outer_timeout_answers_the_sender_and_the_handler_finishes() {
     let rig = Rig::standard();
     let timeout = TimeoutLayer::with_status_code(StatusCode::GATEWAY_TIMEOUT, secs(1));
-    let service = timeout.layer(rig.plan(secs(5), End::Status(204)).layer.layer(rig.handler()));
-    assert_eq!(service.oneshot(standard("a", "{}").map(Body::from)).await.unwrap().status(), 504);
+    let service = timeout.layer(
+        rig.plan(secs(5), End::Status(204))
+            .layer
+            .layer(rig.handler()),
+    );
+    assert_eq!(
+        service
+            .oneshot(standard("a", "{}").map(Body::from))
+            .await
+            .unwrap()
+            .status(),
+        504
+    );
     assert_eq!(rig.send(standard("a", "{}")).await, "200 duplicate");
     assert_eq!((rig.runs(), rig.finished()), (1, 1));
 }
@@ -143,23 +205,49 @@ async fn a_body_signed_before_compression_needs_a_decompression_layer_and_is_tol
 
     let app = app.layer(RequestDecompressionLayer::new());
     assert_eq!(call(&app, request(b"{}".to_vec())).await, "204");
-    assert_eq!(call(&app, request(vec![0; 3 << 20])).await, "413 body_too_large");
+    assert_eq!(
+        call(&app, request(vec![0; 3 << 20])).await,
+        "413 body_too_large"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_request_keeps_a_permit_of_the_inner_service() {
     let rig = Rig::standard();
-    let limited = ServiceBuilder::new().concurrency_limit(1).service(rig.handler()).boxed_clone();
-    let buffered = ServiceBuilder::new().buffer(1).concurrency_limit(1).service(rig.handler()).boxed_clone();
+    let limited = ServiceBuilder::new()
+        .concurrency_limit(1)
+        .service(rig.handler())
+        .boxed_clone();
+    let buffered = ServiceBuilder::new()
+        .buffer(1)
+        .concurrency_limit(1)
+        .service(rig.handler())
+        .boxed_clone();
     for (name, inner) in [("limit", limited), ("buffer", buffered)] {
         let mut service = rig.layer.layer(inner);
         ServiceExt::<Request>::ready(&mut service).await.unwrap();
-        let unverified = tokio::spawn(service.clone().oneshot(standard("x", "").map(|_| stalled_after(vec![]))));
+        let unverified = tokio::spawn(
+            service
+                .clone()
+                .oneshot(standard("x", "").map(|_| stalled_after(vec![]))),
+        );
         sleep(secs(1)).await;
         for round in 0..3 {
             let valid = standard(&format!("{name}{round}"), "{}");
-            for (request, due) in [(valid.clone().map(|_| "forged".into()), 401), (valid.clone(), 204), (valid, 200)] {
-                assert_eq!(service.clone().oneshot(request.map(Body::from)).await.unwrap().status(), due);
+            for (request, due) in [
+                (valid.clone().map(|_| "forged".into()), 401),
+                (valid.clone(), 204),
+                (valid, 200),
+            ] {
+                assert_eq!(
+                    service
+                        .clone()
+                        .oneshot(request.map(Body::from))
+                        .await
+                        .unwrap()
+                        .status(),
+                    due
+                );
             }
         }
         assert!(!unverified.is_finished());
@@ -180,7 +268,10 @@ async fn one_scope_on_two_routes_gets_one_warning() {
         for path in paths {
             call(&app, to(path, standard("a", "{}"))).await;
         }
-        assert_eq!(logs::take().matches("one scope serves two routes").count(), warnings);
+        assert_eq!(
+            logs::take().matches("one scope serves two routes").count(),
+            warnings
+        );
     }
     assert_eq!(runs.load(SeqCst), 2);
 }

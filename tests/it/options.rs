@@ -13,12 +13,21 @@ async fn works_or_is_named(name: &str, option: impl Fn(Builder) -> Builder) {
         return assert_has(error, name);
     }
     let rig = Rig::new(option(standard_layer()));
-    let first = rig.plan(secs(1), End::Status(204)).spawn(standard("a", "{}"));
+    let first = rig
+        .plan(secs(1), End::Status(204))
+        .spawn(standard("a", "{}"));
     tokio::time::sleep(Duration::from_millis(100)).await;
     let twin = rig.send(standard("a", "{}")).await;
-    assert!(twin == "200 duplicate" || twin == "503 in_progress", "{name}: {twin:?}");
+    assert!(
+        twin == "200 duplicate" || twin == "503 in_progress",
+        "{name}: {twin:?}"
+    );
     assert_eq!(first.await.unwrap(), "204", "{name}");
-    assert_eq!(rig.send(standard("a", "{}")).await, "200 duplicate", "{name}");
+    assert_eq!(
+        rig.send(standard("a", "{}")).await,
+        "200 duplicate",
+        "{name}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -35,9 +44,13 @@ async fn extreme_durations_work_or_are_refused_by_name() {
         ("sender_deadline", Builder::sender_deadline),
         ("duplicate_wait", Builder::duplicate_wait),
     ] {
-        for value in
-            [Duration::ZERO, Duration::from_nanos(1), secs(100 * 365 * 86_400), secs(u64::MAX / 2), Duration::MAX]
-        {
+        for value in [
+            Duration::ZERO,
+            Duration::from_nanos(1),
+            secs(100 * 365 * 86_400),
+            secs(u64::MAX / 2),
+            Duration::MAX,
+        ] {
             works_or_is_named(name, |builder| set(builder, value)).await;
         }
     }
@@ -53,8 +66,12 @@ async fn extreme_sizes_work_or_are_refused_by_name() {
         ("id_limit", Builder::id_limit),
         ("signature_limit", Builder::signature_limit),
         ("max_signatures", Builder::max_signatures),
-        ("capacity", |builder, size| builder.store("s", MemoryStore::with_capacity(size as u64))),
-        ("body_limit", |builder, size| builder.body_limit(size).body_budget(size)),
+        ("capacity", |builder, size| {
+            builder.store("s", MemoryStore::with_capacity(size as u64))
+        }),
+        ("body_limit", |builder, size| {
+            builder.body_limit(size).body_budget(size)
+        }),
     ] {
         for value in [0, usize::MAX] {
             works_or_is_named(name, |builder| set(builder, value)).await;
@@ -65,12 +82,30 @@ async fn extreme_sizes_work_or_are_refused_by_name() {
 #[test]
 fn nonsense_is_refused_with_its_cause() {
     for (builder, cause) in [
-        (WebhookLayer::builder(Scheme::standard()), "there is no secret"),
-        (standard_layer().retention(secs(599)), "at least twice the window of 300s"),
-        (standard_layer().lease(Duration::from_millis(9)), "lease is 9ms, and must be from 10ms"),
-        (standard_layer().store("s", MemoryStore::with_capacity(0)), "capacity must not be zero"),
-        (standard_layer().store(" ", MemoryStore::new()), "scope must not be blank"),
-        (standard_layer().tenants(async |_| Ok(None)), "either secrets or tenants"),
+        (
+            WebhookLayer::builder(Scheme::standard()),
+            "there is no secret",
+        ),
+        (
+            standard_layer().retention(secs(599)),
+            "at least twice the window of 300s",
+        ),
+        (
+            standard_layer().lease(Duration::from_millis(9)),
+            "lease is 9ms, and must be from 10ms",
+        ),
+        (
+            standard_layer().store("s", MemoryStore::with_capacity(0)),
+            "capacity must not be zero",
+        ),
+        (
+            standard_layer().store(" ", MemoryStore::new()),
+            "scope must not be blank",
+        ),
+        (
+            standard_layer().tenants(async |_| Ok(None)),
+            "either secrets or tenants",
+        ),
         (standard_layer().endpoint_id("a.b"), "endpoint_id"),
         (standard_layer().endpoint_id(" "), "endpoint_id"),
     ] {
@@ -81,5 +116,9 @@ fn nonsense_is_refused_with_its_cause() {
 
 #[test]
 fn options_that_a_scheme_has_no_use_for_are_ignored() {
-    builder(Scheme::linkharbor(), "s").public_origin("not an origin").endpoint_id("").build().unwrap();
+    builder(Scheme::linkharbor(), "s")
+        .public_origin("not an origin")
+        .endpoint_id("")
+        .build()
+        .unwrap();
 }

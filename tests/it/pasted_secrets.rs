@@ -7,25 +7,55 @@ use crate::support::sender::{KEY, linkharbor_with, secret_of, standard_with};
 use crate::support::*;
 
 fn from_file(scheme: &Scheme, text: &str) -> Result<Vec<String>, String> {
-    let texts = SecretTexts::from_reader(scheme, text.as_bytes()).map_err(|error| error.to_string())?;
+    let texts =
+        SecretTexts::from_reader(scheme, text.as_bytes()).map_err(|error| error.to_string())?;
     Ok(texts.iter().map(String::from).collect())
 }
 
 #[test]
 fn the_label_that_supabase_shows_is_dropped_whole_or_split() {
     let (whole, old) = (format!("v1,{SECRET}"), secret_of(b"old"));
-    let lists = [vec![&*whole], vec!["v1", SECRET], vec![" V1 ", SECRET, "v1", &old]];
-    for (scheme, list) in [Scheme::standard(), Scheme::polar()].iter().flat_map(|s| lists.iter().map(move |l| (s, l))) {
-        let verifier = Verifier::builder(scheme.clone()).secrets(list).clock(|| at(NOW)).build().unwrap();
-        assert_eq!(verifier.verify(&standard_with(&[KEY], "a", NOW, "")).unwrap().secret_index(), 0);
+    let lists = [
+        vec![&*whole],
+        vec!["v1", SECRET],
+        vec![" V1 ", SECRET, "v1", &old],
+    ];
+    for (scheme, list) in [Scheme::standard(), Scheme::polar()]
+        .iter()
+        .flat_map(|s| lists.iter().map(move |l| (s, l)))
+    {
+        let verifier = Verifier::builder(scheme.clone())
+            .secrets(list)
+            .clock(|| at(NOW))
+            .build()
+            .unwrap();
+        assert_eq!(
+            verifier
+                .verify(&standard_with(&[KEY], "a", NOW, ""))
+                .unwrap()
+                .secret_index(),
+            0
+        );
         for guess in [&b"\xBE"[..], b"v1"] {
-            assert_eq!(verdict(&verifier, &standard_with(&[guess], "a", NOW, "")), "signature_mismatch");
+            assert_eq!(
+                verdict(&verifier, &standard_with(&[guess], "a", NOW, "")),
+                "signature_mismatch"
+            );
         }
     }
-    assert_has(Secrets::new(&Scheme::standard(), ["v1"]).unwrap_err(), "secret 1 is only the version");
-    assert_has(Secrets::new(&Scheme::standard(), [SECRET, "v1"]).unwrap_err(), "secret 2 is only the version");
+    assert_has(
+        Secrets::new(&Scheme::standard(), ["v1"]).unwrap_err(),
+        "secret 1 is only the version",
+    );
+    assert_has(
+        Secrets::new(&Scheme::standard(), [SECRET, "v1"]).unwrap_err(),
+        "secret 2 is only the version",
+    );
     Secrets::new(&Scheme::standard(), ["v1", SECRET].repeat(32)).unwrap();
-    assert_has(Secrets::new(&Scheme::standard(), ["v1", SECRET].repeat(33)).unwrap_err(), "over 32");
+    assert_has(
+        Secrets::new(&Scheme::standard(), ["v1", SECRET].repeat(33)).unwrap_err(),
+        "over 32",
+    );
 }
 
 #[test]
@@ -40,8 +70,22 @@ fn text_that_is_plainly_no_secret_is_refused_in_a_list_and_in_a_file() {
         "secret = \"hunter2\"",
         "stripe=whsec_hunter2",
     ];
-    let json = ["{", "[", "{}", r#"{"secret":"hunter2"}"#, r#"{ "secret": "hunter2""#, r#"["hunter2""#, r#"[{"a":1"#];
-    let yaml = ["---", "secret: hunter2", "webhookSecret: 'hunter2'", "WEBHOOK: hunter2", "value: whsec_hunter2"];
+    let json = [
+        "{",
+        "[",
+        "{}",
+        r#"{"secret":"hunter2"}"#,
+        r#"{ "secret": "hunter2""#,
+        r#"["hunter2""#,
+        r#"[{"a":1"#,
+    ];
+    let yaml = [
+        "---",
+        "secret: hunter2",
+        "webhookSecret: 'hunter2'",
+        "WEBHOOK: hunter2",
+        "value: whsec_hunter2",
+    ];
     let variables = [
         "$WEBHOOK_SECRET",
         "$webhook_secret",
@@ -59,13 +103,29 @@ fn text_that_is_plainly_no_secret_is_refused_in_a_list_and_in_a_file() {
         "op://vault/hunter2",
         "/run/secrets/hunter2",
     ];
-    for (texts, cause) in [(&settings[..], "NAME=value"), (&json, "JSON"), (&yaml, "YAML"), (&variables, "a variable")]
-    {
-        for (text, scheme) in texts.iter().flat_map(|text| Scheme::presets().map(move |scheme| (text, scheme))) {
-            let in_list = Secrets::new(&scheme, [text]).map(drop).expect_err(text).to_string();
+    for (texts, cause) in [
+        (&settings[..], "NAME=value"),
+        (&json, "JSON"),
+        (&yaml, "YAML"),
+        (&variables, "a variable"),
+    ] {
+        for (text, scheme) in texts
+            .iter()
+            .flat_map(|text| Scheme::presets().map(move |scheme| (text, scheme)))
+        {
+            let in_list = Secrets::new(&scheme, [text])
+                .map(drop)
+                .expect_err(text)
+                .to_string();
             let in_file = from_file(&scheme, &format!("# A comment.\n{text}\n")).expect_err(text);
-            assert!(in_list.starts_with("secret 1 looks like") && in_list.contains(cause), "{text}: {in_list}");
-            assert!(in_file.contains("line 2 looks like") && !in_file.contains("hunter2"), "{text}: {in_file}");
+            assert!(
+                in_list.starts_with("secret 1 looks like") && in_list.contains(cause),
+                "{text}: {in_list}"
+            );
+            assert!(
+                in_file.contains("line 2 looks like") && !in_file.contains("hunter2"),
+                "{text}: {in_file}"
+            );
         }
     }
 }
@@ -105,20 +165,40 @@ fn ordinary_secrets_may_hold_equals_signs_colons_and_spaces() {
         "sk_test_chosen",
     ];
     for secret in secrets {
-        assert_eq!(verdict(&verifier(Scheme::linkharbor(), secret), &linkharbor_with(secret, "a", NOW, "")), "ok");
+        assert_eq!(
+            verdict(
+                &verifier(Scheme::linkharbor(), secret),
+                &linkharbor_with(secret, "a", NOW, "")
+            ),
+            "ok"
+        );
         assert_eq!(from_file(&Scheme::github(), secret).unwrap(), [secret]);
     }
-    assert_eq!(from_file(&Scheme::github(), &secrets.join("\n")).unwrap(), secrets);
-    assert_eq!(from_file(&Scheme::github(), "bmV3IG9uZQ==\nb2xkIG9uZSE=").unwrap().len(), 2);
+    assert_eq!(
+        from_file(&Scheme::github(), &secrets.join("\n")).unwrap(),
+        secrets
+    );
+    assert_eq!(
+        from_file(&Scheme::github(), "bmV3IG9uZQ==\nb2xkIG9uZSE=")
+            .unwrap()
+            .len(),
+        2
+    );
 }
 
 #[test]
 fn random_passwords_are_hardly_ever_taken_for_a_mistake() {
     let (mut rng, scheme) = (Rng::with_seed(0), Scheme::github());
     let symbols: Vec<char> = ('!'..='~').filter(|c| !"\"'`".contains(*c)).collect();
-    let mut password = || (0..24).map(|_| *rng.choice(&symbols).unwrap()).collect::<String>();
-    let refused: Vec<_> =
-        (0..20_000).map(|_| password()).filter(|text| Secrets::new(&scheme, [text]).is_err()).collect();
+    let mut password = || {
+        (0..24)
+            .map(|_| *rng.choice(&symbols).unwrap())
+            .collect::<String>()
+    };
+    let refused: Vec<_> = (0..20_000)
+        .map(|_| password())
+        .filter(|text| Secrets::new(&scheme, [text]).is_err())
+        .collect();
     assert!(refused.len() <= 4, "{refused:?}");
 }
 
@@ -131,22 +211,39 @@ fn another_value_from_the_senders_dashboard_is_refused_with_the_one_to_copy() {
             "is a Stripe API key; copy the endpoint's signing secret, which starts with whsec_",
         ),
         ("stripe", "rk_live_hunter2", "is a Stripe API key"),
-        ("stripe", "we_hunter2", "is the id of a Stripe endpoint; copy its signing secret"),
+        (
+            "stripe",
+            "we_hunter2",
+            "is the id of a Stripe endpoint; copy its signing secret",
+        ),
         ("clerk", "sk_live_hunter2", "starts with whsec_"),
         ("shopify", "shpat_hunter2", "client secret"),
         ("slack", "xoxb-hunter2", "signing secret"),
-        ("paddle", "pdl_live_apikey_hunter2", "starts with pdl_ntfset_"),
+        (
+            "paddle",
+            "pdl_live_apikey_hunter2",
+            "starts with pdl_ntfset_",
+        ),
         ("workos", "sk_test_hunter2", "endpoint's secret"),
         ("linear", "lin_api_hunter2", "signing secret"),
         ("square", "sq0csp-hunter2", "signature key"),
         ("hubspot", "pat-na1-hunter2", "client secret"),
         ("polar", "polar_oat_hunter2", "endpoint's secret"),
     ] {
-        let error = Secrets::new(&scheme.parse().unwrap(), [text]).unwrap_err().to_string();
-        assert!(error.contains(advice) && !error.contains("hunter2"), "{error}");
+        let error = Secrets::new(&scheme.parse().unwrap(), [text])
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains(advice) && !error.contains("hunter2"),
+            "{error}"
+        );
     }
     // Schemes that make the same keys still share their secrets.
-    Verifier::new(Scheme::stripe(), Secrets::new(&Scheme::github(), [TEXT_SECRET]).unwrap()).unwrap();
+    Verifier::new(
+        Scheme::stripe(),
+        Secrets::new(&Scheme::github(), [TEXT_SECRET]).unwrap(),
+    )
+    .unwrap();
 }
 
 #[test]
@@ -169,13 +266,21 @@ async fn a_weak_key_gets_a_warning_wherever_it_comes_in() {
 
     Verifier::new(Scheme::standard(), [&weak]).unwrap();
     assert_has(logs::take(), "turn the challenge off");
-    standard_layer().secrets([&weak]).answer_challenges(false).build().unwrap();
+    standard_layer()
+        .secrets([&weak])
+        .answer_challenges(false)
+        .build()
+        .unwrap();
     assert_has(logs::take(), "from one signed request");
 
     let layer = WebhookLayer::builder(Scheme::standard()).clock(|| at(NOW));
-    let rig = Rig::new(layer.tenants(async |_| Ok(Some(Tenant::new("acme", [secret_of(b"weak")])))));
+    let rig =
+        Rig::new(layer.tenants(async |_| Ok(Some(Tenant::new("acme", [secret_of(b"weak")])))));
     for id in ["a", "b"] {
-        assert_eq!(rig.send(standard_with(&[b"weak"], id, NOW, "")).await, "204");
+        assert_eq!(
+            rig.send(standard_with(&[b"weak"], id, NOW, "")).await,
+            "204"
+        );
     }
     let log = logs::take();
     assert_eq!(log.matches("under 16 bytes").count(), 1);

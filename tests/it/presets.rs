@@ -22,13 +22,32 @@ const UNSIGNED: [&str; 9] = [
 /// Each preset that the features allow, with a signer and the verifier for it.
 fn pairs() -> impl Iterator<Item = (String, Signer, Verifier)> {
     let seed = "whsk_AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQE=";
-    let presets = Scheme::presets().map(move |scheme| (if scheme.name() == "discord" { seed } else { SECRET }, scheme));
+    let presets = Scheme::presets().map(move |scheme| {
+        (
+            if scheme.name() == "discord" {
+                seed
+            } else {
+                SECRET
+            },
+            scheme,
+        )
+    });
     let all = presets.chain([(seed, Scheme::standard())]);
-    all.filter(move |(secret, _)| cfg!(feature = "ed25519") || *secret != seed).map(|(secret, scheme)| {
-        let signer = Signer::new(scheme.clone(), [secret]).unwrap();
-        let verifier = verifier(scheme.clone(), &signer.public_key().unwrap_or(secret.into()));
-        (scheme.name().to_owned(), signer.with_url("https://example.com/hook?x=1").with_timestamp(at(NOW)), verifier)
-    })
+    all.filter(move |(secret, _)| cfg!(feature = "ed25519") || *secret != seed)
+        .map(|(secret, scheme)| {
+            let signer = Signer::new(scheme.clone(), [secret]).unwrap();
+            let verifier = verifier(
+                scheme.clone(),
+                &signer.public_key().unwrap_or(secret.into()),
+            );
+            (
+                scheme.name().to_owned(),
+                signer
+                    .with_url("https://example.com/hook?x=1")
+                    .with_timestamp(at(NOW)),
+                verifier,
+            )
+        })
 }
 
 /// Another digit or letter, so that it is never just another spelling of the same value.
@@ -37,14 +56,33 @@ fn changed(byte: u8) -> u8 {
 }
 
 fn forgeries(name: &str, request: &Request<Bytes>) -> Vec<Request<Bytes>> {
-    let edit = |bytes: &[u8], index: usize| [&bytes[..index], &[changed(bytes[index])], &bytes[index + 1..]].concat();
-    let mut all: Vec<_> =
-        (0..request.body().len()).map(|index| request.clone().map(|body| edit(&body, index).into())).collect();
-    all.push(request.clone().map(|body| [&body[..], b"1"].concat().into()));
-    for (header, value) in request.headers().iter().filter(|(header, _)| !UNSIGNED.contains(&header.as_str())) {
+    let edit = |bytes: &[u8], index: usize| {
+        [
+            &bytes[..index],
+            &[changed(bytes[index])],
+            &bytes[index + 1..],
+        ]
+        .concat()
+    };
+    let mut all: Vec<_> = (0..request.body().len())
+        .map(|index| request.clone().map(|body| edit(&body, index).into()))
+        .collect();
+    all.push(
+        request
+            .clone()
+            .map(|body| [&body[..], b"1"].concat().into()),
+    );
+    for (header, value) in request
+        .headers()
+        .iter()
+        .filter(|(header, _)| !UNSIGNED.contains(&header.as_str()))
+    {
         all.extend((0..value.len()).map(|index| {
             let mut forged = request.clone();
-            forged.headers_mut().insert(header, HeaderValue::from_bytes(&edit(value.as_bytes(), index)).unwrap());
+            forged.headers_mut().insert(
+                header,
+                HeaderValue::from_bytes(&edit(value.as_bytes(), index)).unwrap(),
+            );
             forged
         }));
     }
@@ -74,10 +112,21 @@ fn what_the_signer_signs_verifies_and_no_changed_byte_does() {
                 "linear" => format!(r#"{{"webhookTimestamp":{NOW}000,"noise":{noise:?}}}"#).into(),
                 _ => noise,
             };
-            let request = signer.with_id(id).with_content_type("application/json").sign(body.clone()).unwrap();
-            assert_eq!(verifier.verify(&request).unwrap().body(), &body, "{name}, round {round}");
+            let request = signer
+                .with_id(id)
+                .with_content_type("application/json")
+                .sign(body.clone())
+                .unwrap();
+            assert_eq!(
+                verifier.verify(&request).unwrap().body(),
+                &body,
+                "{name}, round {round}"
+            );
             for forged in forgeries(&name, &request) {
-                assert!(verifier.verify(&forged).is_err(), "{name}, round {round}: {forged:?}");
+                assert!(
+                    verifier.verify(&forged).is_err(),
+                    "{name}, round {round}: {forged:?}"
+                );
             }
         }
     }
@@ -89,20 +138,38 @@ fn the_test_event_has_the_senders_dedup_key_and_type() {
         let request = signer.with_id("the \"id\"").sign_test_event().unwrap();
         let delivery = verifier.verify(&request).unwrap();
         let key = (!matches!(&*name, "hubspot" | "twilio")).then_some("the \"id\"");
-        let is_typed = !matches!(&*name, "github" | "shopify" | "hubspot" | "twilio" | "discord");
-        assert_eq!((delivery.dedup_key(), delivery.event_type()), (key, is_typed.then_some("webhook.test")), "{name}");
-        let is_timed = !matches!(&*name, "github" | "shopify" | "razorpay" | "square" | "twilio");
+        let is_typed = !matches!(
+            &*name,
+            "github" | "shopify" | "hubspot" | "twilio" | "discord"
+        );
+        assert_eq!(
+            (delivery.dedup_key(), delivery.event_type()),
+            (key, is_typed.then_some("webhook.test")),
+            "{name}"
+        );
+        let is_timed = !matches!(
+            &*name,
+            "github" | "shopify" | "razorpay" | "square" | "twilio"
+        );
         assert_eq!(delivery.timestamp(), is_timed.then(|| at(NOW)), "{name}");
     }
 }
 
 #[test]
 fn names_parse_in_any_letter_case() {
-    let names: Vec<String> = Scheme::presets().map(|scheme| scheme.name().to_owned()).collect();
+    let names: Vec<String> = Scheme::presets()
+        .map(|scheme| scheme.name().to_owned())
+        .collect();
     assert_eq!(names.len(), 15);
     let unknown = "strype".parse::<Scheme>().unwrap_err();
     for name in &names {
-        assert_eq!(format!(" {}\r\n", name.to_uppercase()).parse::<Scheme>().unwrap().name(), name);
+        assert_eq!(
+            format!(" {}\r\n", name.to_uppercase())
+                .parse::<Scheme>()
+                .unwrap()
+                .name(),
+            name
+        );
         assert_has(&unknown, name);
     }
     for alias in ["Usher", "svix", "clerk", "resend", "OpenAI", "GitLab"] {
@@ -113,11 +180,21 @@ fn names_parse_in_any_letter_case() {
 
 #[tokio::test(start_paused = true)]
 async fn each_waits_for_a_twin_as_long_as_its_sender_waits_for_it() {
-    for (name, wait) in
-        [("stripe", 8), ("shopify", 3), ("slack", 1), ("paddle", 3), ("razorpay", 3), ("linear", 3), ("polar", 18)]
-    {
+    for (name, wait) in [
+        ("stripe", 8),
+        ("shopify", 3),
+        ("slack", 1),
+        ("paddle", 3),
+        ("razorpay", 3),
+        ("linear", 3),
+        ("polar", 18),
+    ] {
         let scheme: Scheme = name.parse().unwrap();
-        let request = Signer::new(scheme.clone(), [SECRET]).unwrap().with_timestamp(at(NOW)).sign_test_event().unwrap();
+        let request = Signer::new(scheme.clone(), [SECRET])
+            .unwrap()
+            .with_timestamp(at(NOW))
+            .sign_test_event()
+            .unwrap();
         let rig = Rig::new(builder(scheme, SECRET));
         rig.plan(secs(60), End::Status(204)).spawn(request.clone());
         tokio::time::sleep(secs(1)).await;
@@ -129,16 +206,40 @@ async fn each_waits_for_a_twin_as_long_as_its_sender_waits_for_it() {
 
 #[test]
 fn a_missing_unsigned_id_is_no_key_and_no_error() {
-    let request =
-        with_header(Signer::new(Scheme::github(), ["s"]).unwrap().sign("").unwrap(), "x-github-delivery", &[]);
-    assert_eq!(verifier(Scheme::github(), "s").verify(&request).unwrap().dedup_key(), None);
+    let request = with_header(
+        Signer::new(Scheme::github(), ["s"])
+            .unwrap()
+            .sign("")
+            .unwrap(),
+        "x-github-delivery",
+        &[],
+    );
+    assert_eq!(
+        verifier(Scheme::github(), "s")
+            .verify(&request)
+            .unwrap()
+            .dedup_key(),
+        None
+    );
 }
 
 #[test]
 fn zeros_cannot_move_from_hubspots_body_into_its_timestamp() {
-    let signer =
-        Signer::new(Scheme::hubspot(), ["s"]).unwrap().with_url("https://example.com/").with_timestamp(at(NOW));
-    let moved = signer.sign("amount=100").unwrap().map(|_| "amount=1".into());
-    let moved = with_header(moved, "x-hubspot-request-timestamp", &[&format!("00{NOW}000")]);
-    assert_eq!(verdict(&verifier(Scheme::hubspot(), "s"), &moved), "timestamp_malformed");
+    let signer = Signer::new(Scheme::hubspot(), ["s"])
+        .unwrap()
+        .with_url("https://example.com/")
+        .with_timestamp(at(NOW));
+    let moved = signer
+        .sign("amount=100")
+        .unwrap()
+        .map(|_| "amount=1".into());
+    let moved = with_header(
+        moved,
+        "x-hubspot-request-timestamp",
+        &[&format!("00{NOW}000")],
+    );
+    assert_eq!(
+        verdict(&verifier(Scheme::hubspot(), "s"), &moved),
+        "timestamp_malformed"
+    );
 }

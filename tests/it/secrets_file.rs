@@ -11,16 +11,36 @@ use crate::support::*;
 /// Tells where in the file a secret stands.
 fn watch(path: &Path) -> impl Fn(&str) -> Option<usize> + use<> {
     let secrets = Secrets::from_file(&Scheme::linkharbor(), path).unwrap();
-    let verifier = Verifier::builder(Scheme::linkharbor()).secrets(secrets).clock(|| at(NOW)).build().unwrap();
-    move |secret| Some(verifier.verify(&linkharbor_with(secret, "a", NOW, "")).ok()?.secret_index())
+    let verifier = Verifier::builder(Scheme::linkharbor())
+        .secrets(secrets)
+        .clock(|| at(NOW))
+        .build()
+        .unwrap();
+    move |secret| {
+        Some(
+            verifier
+                .verify(&linkharbor_with(secret, "a", NOW, ""))
+                .ok()?
+                .secret_index(),
+        )
+    }
 }
 
 #[test]
 fn it_reads_the_same_however_it_was_saved() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    for text in ["new\nold\n", "new\r\nold", "\u{FEFF}new\r\n\r\n  old \r\n\r\n", "# rotated\nnew\n\t\nold\n"] {
+    for text in [
+        "new\nold\n",
+        "new\r\nold",
+        "\u{FEFF}new\r\n\r\n  old \r\n\r\n",
+        "# rotated\nnew\n\t\nold\n",
+    ] {
         fs::write(&file, text).unwrap();
-        assert_eq!(["new", "old", "# rotated"].map(watch(file.path())), [Some(0), Some(1), None], "{text:?}");
+        assert_eq!(
+            ["new", "old", "# rotated"].map(watch(file.path())),
+            [Some(0), Some(1), None],
+            "{text:?}"
+        );
     }
 }
 
@@ -30,17 +50,29 @@ fn a_bad_file_is_refused_with_its_name_and_the_cause() {
     for (bytes, cause) in [
         (&b""[..], "there is no secret"),
         (b"# only a comment\n", "there is no secret"),
-        (b"good\n\n'quoted'\n", "the secret on line 3 is still in quotes; remove them"),
-        (b"\xFF\xFEn\0e\0w\0", "the file is not UTF-8; save it as UTF-8"),
+        (
+            b"good\n\n'quoted'\n",
+            "the secret on line 3 is still in quotes; remove them",
+        ),
+        (
+            b"\xFF\xFEn\0e\0w\0",
+            "the file is not UTF-8; save it as UTF-8",
+        ),
         (&[b'x'; (64 << 10) + 1], "the file has over 65536 bytes"),
     ] {
         fs::write(&file, bytes).unwrap();
         let error = Secrets::from_file(&Scheme::linkharbor(), &file).unwrap_err();
-        assert_eq!(error.to_string(), format!("{}: {cause}", file.path().display()));
+        assert_eq!(
+            error.to_string(),
+            format!("{}: {cause}", file.path().display())
+        );
     }
     fs::write(&file, [b'x'; 64 << 10]).unwrap();
     Secrets::from_file(&Scheme::linkharbor(), &file).unwrap();
-    assert_has(Secrets::from_file(&Scheme::linkharbor(), "no-such-file").unwrap_err(), "no-such-file: ");
+    assert_has(
+        Secrets::from_file(&Scheme::linkharbor(), "no-such-file").unwrap_err(),
+        "no-such-file: ",
+    );
 }
 
 #[tokio::test]

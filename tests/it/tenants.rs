@@ -12,18 +12,20 @@ use crate::support::*;
 
 /// Each tenant's key is its name.
 fn layer() -> WebhookLayer {
-    let builder = WebhookLayer::builder(Scheme::standard()).clock(|| at(NOW)).tenants(|mut head| async move {
-        let Path(name) = Path::<String>::from_request_parts(&mut head, &()).await?;
-        match &*name {
-            "acme" | "globex" => Ok(Some(Tenant::new(&name, [secret_of(name.as_bytes())]))),
-            "blank" => Ok(Some(Tenant::new(name, [""]))),
-            "nameless" => Ok(Some(Tenant::new("", [secret_of(b"nameless")]))),
-            "failing" => Err("the database is down".into()),
-            "hanging" => std::future::pending().await,
-            "panicking" => std::panic::resume_unwind(Box::new("a planned panic")),
-            _ => Ok(None),
-        }
-    });
+    let builder = WebhookLayer::builder(Scheme::standard())
+        .clock(|| at(NOW))
+        .tenants(|mut head| async move {
+            let Path(name) = Path::<String>::from_request_parts(&mut head, &()).await?;
+            match &*name {
+                "acme" | "globex" => Ok(Some(Tenant::new(&name, [secret_of(name.as_bytes())]))),
+                "blank" => Ok(Some(Tenant::new(name, [""]))),
+                "nameless" => Ok(Some(Tenant::new("", [secret_of(b"nameless")]))),
+                "failing" => Err("the database is down".into()),
+                "hanging" => std::future::pending().await,
+                "panicking" => std::panic::resume_unwind(Box::new("a planned panic")),
+                _ => Ok(None),
+            }
+        });
     builder.build().unwrap()
 }
 
@@ -38,7 +40,10 @@ async fn send(layer: &WebhookLayer, tenant: &str, key: &str) -> Answer {
 #[tokio::test]
 async fn each_tenant_has_its_own_secrets_and_its_own_events() {
     let layer = layer();
-    assert_eq!(send(&layer, "acme", "globex").await, "401 signature_mismatch");
+    assert_eq!(
+        send(&layer, "acme", "globex").await,
+        "401 signature_mismatch"
+    );
     assert_eq!(send(&layer, "acme", "acme").await.body, "acme");
     assert_eq!(send(&layer, "globex", "globex").await.body, "globex");
 
@@ -49,8 +54,14 @@ async fn each_tenant_has_its_own_secrets_and_its_own_events() {
 
 #[tokio::test]
 async fn an_unknown_tenant_looks_like_a_wrong_signature() {
-    let (unknown, wrong) = (send(&layer(), "nobody", "").await, send(&layer(), "acme", "a guess").await);
-    assert_eq!((unknown.status, unknown.headers, unknown.body), (401, wrong.headers, wrong.body));
+    let (unknown, wrong) = (
+        send(&layer(), "nobody", "").await,
+        send(&layer(), "acme", "a guess").await,
+    );
+    assert_eq!(
+        (unknown.status, unknown.headers, unknown.body),
+        (401, wrong.headers, wrong.body)
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -34,14 +34,27 @@ async fn check(vectors: &str, count: usize) {
         if let Some(id) = vector.endpoint_id {
             builder = builder.endpoint_id(id);
         }
-        if !cfg!(feature = "ed25519") && (vector.scheme == "discord" || vector.secret.starts_with("whpk_")) {
+        if !cfg!(feature = "ed25519")
+            && (vector.scheme == "discord" || vector.secret.starts_with("whpk_"))
+        {
             assert_has(builder.build().unwrap_err(), "needs the `ed25519` feature");
             continue;
         }
 
-        let target = vector.url.parse::<Uri>().unwrap().path_and_query().unwrap().clone();
+        let target = vector
+            .url
+            .parse::<Uri>()
+            .unwrap()
+            .path_and_query()
+            .unwrap()
+            .clone();
         let request = Request::builder().method(&*vector.method).uri(target);
-        let request = vector.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = vector
+            .headers
+            .iter()
+            .fold(request, |request, (name, value)| {
+                request.header(name, value)
+            });
         let body = BASE64_STANDARD.decode(vector.body_base64).unwrap();
         let request = request.body(body.clone()).unwrap();
 
@@ -50,10 +63,21 @@ async fn check(vectors: &str, count: usize) {
         if vector.valid {
             assert_eq!(answer, "204", "{name}");
             assert_eq!(rig.last_delivery().body(), &body, "{name}");
-            assert_eq!(rig.last_delivery().dedup_key(), vector.dedup_key.as_deref(), "{name}");
-            assert_eq!(rig.send(request).await, vector.dedup_key.map_or("204", |_| "200 duplicate"), "{name}");
+            assert_eq!(
+                rig.last_delivery().dedup_key(),
+                vector.dedup_key.as_deref(),
+                "{name}"
+            );
+            assert_eq!(
+                rig.send(request).await,
+                vector.dedup_key.map_or("204", |_| "200 duplicate"),
+                "{name}"
+            );
         } else {
-            assert!(matches!(answer.status, 400 | 401) && rig.runs() == 0, "{name}: {answer:?}");
+            assert!(
+                matches!(answer.status, 400 | 401) && rig.runs() == 0,
+                "{name}: {answer:?}"
+            );
         }
     }
 }

@@ -20,11 +20,18 @@ pub async fn handle(delivery: Delivery) -> Result<StatusCode, StatusCode> {
         // From Usher.
         Some("user.created") => {
             let UserCreated { user } = data(&delivery)?;
-            tracing::info!(user = user.id, verified = user.email_verified, "a user was created");
+            tracing::info!(
+                user = user.id,
+                verified = user.email_verified,
+                "a user was created"
+            );
         }
         Some("webhook.test") => tracing::info!("the test event arrived"),
         // Senders add types. An error would have them retry, and in the end disable the endpoint.
-        other => tracing::info!(event_type = other, "acknowledged an event of a type that is not handled"),
+        other => tracing::info!(
+            event_type = other,
+            "acknowledged an event of a type that is not handled"
+        ),
     }
     Ok(StatusCode::NO_CONTENT)
 }
@@ -54,7 +61,10 @@ fn data<T: DeserializeOwned>(delivery: &Delivery) -> Result<T, StatusCode> {
         data: T,
     }
     delivery.json().map(|Event { data }| data).map_err(|error| {
-        tracing::error!(error = error.to_string(), "an event does not have the expected shape");
+        tracing::error!(
+            error = error.to_string(),
+            "an event does not have the expected shape"
+        );
         StatusCode::UNPROCESSABLE_ENTITY
     })
 }
@@ -68,30 +78,48 @@ mod tests {
 
     async fn answer(scheme: Scheme, event: Value) -> Result<StatusCode, StatusCode> {
         let secret = scheme.generate_secret().unwrap();
-        handle(Signer::new(scheme, [secret]).unwrap().delivery(event.to_string()).unwrap()).await
+        handle(
+            Signer::new(scheme, [secret])
+                .unwrap()
+                .delivery(event.to_string())
+                .unwrap(),
+        )
+        .await
     }
 
     #[tokio::test]
     async fn handles_a_published_page() {
-        let event = json!({"id": "1", "event": "page.published", "data": {"page_id": 7, "version": 3}});
-        assert_eq!(answer(Scheme::linkharbor(), event).await, Ok(StatusCode::NO_CONTENT));
+        let event =
+            json!({"id": "1", "event": "page.published", "data": {"page_id": 7, "version": 3}});
+        assert_eq!(
+            answer(Scheme::linkharbor(), event).await,
+            Ok(StatusCode::NO_CONTENT)
+        );
     }
 
     #[tokio::test]
     async fn handles_a_new_user() {
-        let event =
-            json!({"type": "user.created", "data": {"user": {"id": "u_1", "emailVerified": true, "image": null}}});
-        assert_eq!(answer(Scheme::standard(), event).await, Ok(StatusCode::NO_CONTENT));
+        let event = json!({"type": "user.created", "data": {"user": {"id": "u_1", "emailVerified": true, "image": null}}});
+        assert_eq!(
+            answer(Scheme::standard(), event).await,
+            Ok(StatusCode::NO_CONTENT)
+        );
     }
 
     #[tokio::test]
     async fn acknowledges_an_unknown_type() {
-        assert_eq!(answer(Scheme::standard(), json!({"type": "something.new"})).await, Ok(StatusCode::NO_CONTENT));
+        assert_eq!(
+            answer(Scheme::standard(), json!({"type": "something.new"})).await,
+            Ok(StatusCode::NO_CONTENT)
+        );
     }
 
     #[tokio::test]
     async fn does_not_acknowledge_a_known_type_that_it_cannot_read() {
         let event = json!({"type": "user.created", "data": {}});
-        assert_eq!(answer(Scheme::standard(), event).await, Err(StatusCode::UNPROCESSABLE_ENTITY));
+        assert_eq!(
+            answer(Scheme::standard(), event).await,
+            Err(StatusCode::UNPROCESSABLE_ENTITY)
+        );
     }
 }

@@ -16,7 +16,11 @@ use tracing_subscriber::EnvFilter;
 #[tokio::main]
 async fn main() -> ExitCode {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_ansi(stderr().is_terminal()).init();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(stderr)
+        .with_ansi(stderr().is_terminal())
+        .init();
     match run().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -28,7 +32,9 @@ async fn main() -> ExitCode {
 
 async fn run() -> Result<()> {
     let listen = settings::address("LISTEN")?.unwrap_or(([127, 0, 0, 1], 3000).into());
-    let listener = TcpListener::bind(listen).await.with_context(|| format!("LISTEN: cannot listen on {listen}"))?;
+    let listener = TcpListener::bind(listen)
+        .await
+        .with_context(|| format!("LISTEN: cannot listen on {listen}"))?;
     settings::serve_metrics()?;
     let layer = settings::layer(listener.local_addr()?).await?;
 

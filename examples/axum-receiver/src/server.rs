@@ -24,7 +24,9 @@ pub async fn serve_until_signal(mut listener: TcpListener, app: Router) -> io::R
     let mut stop = pin!(stop_signal()?);
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(READ_BUFFER);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(READ_BUFFER);
 
     tracing::info!("listening on http://{}/webhooks", listener.local_addr()?);
     loop {
@@ -40,7 +42,10 @@ pub async fn serve_until_signal(mut listener: TcpListener, app: Router) -> io::R
 
     tracing::info!("stopping");
     drop(listener);
-    if tokio::time::timeout(CLOSE_TIMEOUT, connections.shutdown()).await.is_err() {
+    if tokio::time::timeout(CLOSE_TIMEOUT, connections.shutdown())
+        .await
+        .is_err()
+    {
         tracing::warn!("some connections did not close in time");
     }
     Ok(())
@@ -49,7 +54,10 @@ pub async fn serve_until_signal(mut listener: TcpListener, app: Router) -> io::R
 #[cfg(unix)]
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

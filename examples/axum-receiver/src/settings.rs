@@ -9,7 +9,11 @@ use tower_webhook::store::{MemoryStore, PostgresStore, RedisStore};
 use tower_webhook::{Scheme, Secrets, Signer, Verifier, WebhookLayer, WebhookLayerBuilder};
 
 pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
-    let scheme: Scheme = var("WEBHOOK_SCHEME")?.as_deref().unwrap_or("standard").parse().context("WEBHOOK_SCHEME")?;
+    let scheme: Scheme = var("WEBHOOK_SCHEME")?
+        .as_deref()
+        .unwrap_or("standard")
+        .parse()
+        .context("WEBHOOK_SCHEME")?;
     let mut origin = var("WEBHOOK_PUBLIC_ORIGIN")?;
     let mut is_trial = false;
     let secrets = match (var("WEBHOOK_SECRETS")?, var("WEBHOOK_SECRETS_FILE")?) {
@@ -17,7 +21,10 @@ pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
         (None, Some(path)) => Secrets::from_file(&scheme, path).context("WEBHOOK_SECRETS_FILE")?,
         (Some(_), Some(_)) => bail!("set WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE, not both"),
         // One that is set and blank is a deployment gone wrong, and no trial.
-        _ if ["WEBHOOK_SECRETS", "WEBHOOK_SECRETS_FILE"].iter().any(|name| env::var_os(name).is_some()) => {
+        _ if ["WEBHOOK_SECRETS", "WEBHOOK_SECRETS_FILE"]
+            .iter()
+            .any(|name| env::var_os(name).is_some()) =>
+        {
             bail!("WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE is set, but empty")
         }
         _ if !listen.ip().is_loopback() => {
@@ -37,16 +44,22 @@ pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
         .public_origin(&origin)
         .build()
         .context("WEBHOOK_PUBLIC_ORIGIN")?;
-    let mut builder = WebhookLayer::builder(scheme.clone()).secrets(secrets.clone()).public_origin(&origin);
+    let mut builder = WebhookLayer::builder(scheme.clone())
+        .secrets(secrets.clone())
+        .public_origin(&origin);
     if let Some(id) = var("WEBHOOK_ENDPOINT_ID")? {
         builder = builder.endpoint_id(id);
     }
     builder = builder.answer_challenges(switch("WEBHOOK_CHALLENGE")?.unwrap_or(true));
-    let layer = with_store(builder).await?.build().context("WEBHOOK_ENDPOINT_ID")?;
+    let layer = with_store(builder)
+        .await?
+        .build()
+        .context("WEBHOOK_ENDPOINT_ID")?;
 
     if is_trial {
         print_trial(
-            &Signer::new(scheme, secrets)?.with_url(format!("{}/webhooks", origin.trim_end_matches('/'))),
+            &Signer::new(scheme, secrets)?
+                .with_url(format!("{}/webhooks", origin.trim_end_matches('/'))),
             listen,
         )?;
     }
@@ -54,32 +67,61 @@ pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
 }
 
 async fn with_store(builder: WebhookLayerBuilder) -> Result<WebhookLayerBuilder> {
-    let (url, scope) = (var("WEBHOOK_STORE")?.unwrap_or("memory".into()), var("WEBHOOK_SCOPE")?);
+    let (url, scope) = (
+        var("WEBHOOK_STORE")?.unwrap_or("memory".into()),
+        var("WEBHOOK_SCOPE")?,
+    );
     let (kind, rest) = url.split_once("://").unwrap_or((&url, ""));
     let kind = kind.to_ascii_lowercase();
     if kind != "memory" && scope.is_none() {
-        tracing::warn!("WEBHOOK_SCOPE is not set; endpoints that share a store must each have their own");
+        tracing::warn!(
+            "WEBHOOK_SCOPE is not set; endpoints that share a store must each have their own"
+        );
     }
-    let (url, scope) = (format!("{kind}://{rest}"), scope.unwrap_or("default".into()));
+    let (url, scope) = (
+        format!("{kind}://{rest}"),
+        scope.unwrap_or("default".into()),
+    );
     Ok(match kind.as_str() {
         "memory" => builder.store(scope, MemoryStore::new()),
-        "redis" | "rediss" => builder.store(scope, RedisStore::connect(&url).await.context("WEBHOOK_STORE")?),
-        "postgres" | "postgresql" => builder.store(scope, PostgresStore::connect(&url).await.context("WEBHOOK_STORE")?),
+        "redis" | "rediss" => builder.store(
+            scope,
+            RedisStore::connect(&url).await.context("WEBHOOK_STORE")?,
+        ),
+        "postgres" | "postgresql" => builder.store(
+            scope,
+            PostgresStore::connect(&url)
+                .await
+                .context("WEBHOOK_STORE")?,
+        ),
         _ => bail!("WEBHOOK_STORE must be memory, or a redis://, rediss:// or postgres:// URL"),
     })
 }
 
 pub fn serve_metrics() -> Result<()> {
-    let Some(listen) = address("METRICS_LISTEN")? else { return Ok(()) };
-    let exporter =
-        PrometheusBuilder::new().set_buckets(&[0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 3.0, 5.0, 10.0, 15.0, 60.0])?;
-    exporter.with_http_listener(listen).install().with_context(|| format!("METRICS_LISTEN: cannot listen on {listen}"))
+    let Some(listen) = address("METRICS_LISTEN")? else {
+        return Ok(());
+    };
+    let exporter = PrometheusBuilder::new().set_buckets(&[
+        0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 3.0, 5.0, 10.0, 15.0, 60.0,
+    ])?;
+    exporter
+        .with_http_listener(listen)
+        .install()
+        .with_context(|| format!("METRICS_LISTEN: cannot listen on {listen}"))
 }
 
 pub fn address(name: &str) -> Result<Option<SocketAddr>> {
-    let Some(text) = var(name)? else { return Ok(None) };
-    let address = text.to_socket_addrs().ok().and_then(|mut found| found.next());
-    address.map(Some).with_context(|| format!("{name} must be a host and a port, such as 127.0.0.1:3000"))
+    let Some(text) = var(name)? else {
+        return Ok(None);
+    };
+    let address = text
+        .to_socket_addrs()
+        .ok()
+        .and_then(|mut found| found.next());
+    address
+        .map(Some)
+        .with_context(|| format!("{name} must be a host and a port, such as 127.0.0.1:3000"))
 }
 
 fn switch(name: &str) -> Result<Option<bool>> {
@@ -106,7 +148,9 @@ fn var(name: &str) -> Result<Option<String>> {
 /// The test event has no single quote in it, so those are quoting enough.
 fn print_trial(signer: &Signer, listen: SocketAddr) -> Result<()> {
     let request = signer.sign_test_event()?;
-    println!("No secret is set, so this run has a random one. To send it a signed event, paste this now:\n");
+    println!(
+        "No secret is set, so this run has a random one. To send it a signed event, paste this now:\n"
+    );
     println!("curl -i 'http://{listen}/webhooks' \\");
     for (name, value) in request.headers() {
         println!("  -H '{name}: {}' \\", value.to_str()?);

@@ -17,12 +17,20 @@ pub struct Capture {
 }
 
 pub fn parse(file: &[u8]) -> Result<Capture, String> {
-    let file = file.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(file).trim_ascii_start();
+    let file = file
+        .strip_prefix(b"\xEF\xBB\xBF")
+        .unwrap_or(file)
+        .trim_ascii_start();
     // httparse's own request parser refuses the `HTTP/2` that tools write here.
     let (line, after_line) = split_line(file).unwrap_or((file, b""));
-    let words: Vec<&str> = str::from_utf8(line).unwrap_or_default().split_ascii_whitespace().collect();
+    let words: Vec<&str> = str::from_utf8(line)
+        .unwrap_or_default()
+        .split_ascii_whitespace()
+        .collect();
     let mut builder = match words[..] {
-        [method, target, version] if version.starts_with("HTTP/") => Request::builder().method(method).uri(target),
+        [method, target, version] if version.starts_with("HTTP/") => {
+            Request::builder().method(method).uri(target)
+        }
         _ => {
             return Err(
                 "it does not start with a request line, such as POST /webhooks HTTP/1.1, in ASCII or UTF-8".into()
@@ -37,29 +45,52 @@ pub fn parse(file: &[u8]) -> Result<Capture, String> {
         Ok(Status::Complete(head)) => head,
         Ok(Status::Partial) => return Err("its head is cut short".into()),
         Err(error) => {
-            return Err(format!("its head is malformed ({error}); a blank line must part the headers from the body"));
+            return Err(format!(
+                "its head is malformed ({error}); a blank line must part the headers from the body"
+            ));
         }
     };
     for header in headers {
         builder = builder.header(header.name, header.value.trim_ascii());
     }
-    let request = builder.body(()).map_err(|error| format!("its head is malformed ({error})"))?;
+    let request = builder
+        .body(())
+        .map_err(|error| format!("its head is malformed ({error})"))?;
 
     let rest = Bytes::copy_from_slice(after_line.get(head_len..).unwrap_or_default());
     let (body, note) = body(request.headers(), &rest)?;
-    Ok(Capture { request: request.map(|()| body), rest, note })
+    Ok(Capture {
+        request: request.map(|()| body),
+        rest,
+        note,
+    })
 }
 
 fn body(headers: &HeaderMap, rest: &Bytes) -> Result<(Bytes, Option<String>), String> {
-    if headers.get(TRANSFER_ENCODING).is_some_and(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked")) {
+    if headers
+        .get(TRANSFER_ENCODING)
+        .is_some_and(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
+    {
         // Many tools keep the header and show the body already joined.
-        return Ok((join_chunks(rest).map_or_else(|| rest.clone(), Bytes::from), None));
+        return Ok((
+            join_chunks(rest).map_or_else(|| rest.clone(), Bytes::from),
+            None,
+        ));
     }
-    let Some(declared) = headers.get(CONTENT_LENGTH) else { return Ok((rest.clone(), None)) };
-    let declared: usize =
-        declared.to_str().ok().and_then(|text| text.parse().ok()).ok_or("its Content-Length is not a number")?;
-    let note = (declared != rest.len())
-        .then(|| format!("Content-Length is {declared}, and {} bytes follow the head", rest.len()));
+    let Some(declared) = headers.get(CONTENT_LENGTH) else {
+        return Ok((rest.clone(), None));
+    };
+    let declared: usize = declared
+        .to_str()
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .ok_or("its Content-Length is not a number")?;
+    let note = (declared != rest.len()).then(|| {
+        format!(
+            "Content-Length is {declared}, and {} bytes follow the head",
+            rest.len()
+        )
+    });
     Ok((rest.slice(..declared.min(rest.len())), note))
 }
 
@@ -67,13 +98,16 @@ fn join_chunks(mut rest: &[u8]) -> Option<Vec<u8>> {
     let mut body = Vec::new();
     loop {
         let (line, after) = split_line(rest).unwrap_or((rest, b""));
-        let size = usize::from_str_radix(str::from_utf8(line).ok()?.split(';').next()?.trim(), 16).ok()?;
+        let size =
+            usize::from_str_radix(str::from_utf8(line).ok()?.split(';').next()?.trim(), 16).ok()?;
         if size == 0 {
             return Some(body);
         }
         let (chunk, after) = after.split_at_checked(size)?;
         body.extend_from_slice(chunk);
-        rest = after.strip_prefix(b"\r\n").or_else(|| after.strip_prefix(b"\n"))?;
+        rest = after
+            .strip_prefix(b"\r\n")
+            .or_else(|| after.strip_prefix(b"\n"))?;
     }
 }
 

@@ -35,22 +35,38 @@ pub struct Answer {
 
 impl Target {
     pub fn origin(&self) -> String {
-        let authority = self.url.authority().map_or("", |authority| authority.as_str());
-        format!("{}://{}", self.url.scheme_str().unwrap_or_default(), authority.rsplit('@').next().unwrap_or_default())
+        let authority = self
+            .url
+            .authority()
+            .map_or("", |authority| authority.as_str());
+        format!(
+            "{}://{}",
+            self.url.scheme_str().unwrap_or_default(),
+            authority.rsplit('@').next().unwrap_or_default()
+        )
     }
 
     /// A signer for this endpoint's public URL.
     pub fn signer(&self, options: &Options, secrets: &[String]) -> Result<Signer, Error> {
-        let origin = options.public_origin.clone().unwrap_or_else(|| self.origin());
+        let origin = options
+            .public_origin
+            .clone()
+            .unwrap_or_else(|| self.origin());
         // Shows a bad origin or endpoint id here, and not as a puzzling 401.
-        options.verifier(&options.scheme, &origin).secrets(secrets).build()?;
+        options
+            .verifier(&options.scheme, &origin)
+            .secrets(secrets)
+            .build()?;
         let url = format!(
             "{}{}",
             origin.trim().trim_end_matches('/'),
             self.url.path_and_query().map_or("/", |path| path.as_str())
         );
         let signer = Signer::new(options.scheme.clone(), secrets)?.with_url(url);
-        Ok(options.endpoint_id.as_ref().map_or_else(|| signer.clone(), |id| signer.with_endpoint_id(id)))
+        Ok(options
+            .endpoint_id
+            .as_ref()
+            .map_or_else(|| signer.clone(), |id| signer.with_endpoint_id(id)))
     }
 
     /// Where `request` goes: to this host, with the path and query that were signed.
@@ -67,29 +83,45 @@ impl Target {
             .http_status_as_error(false)
             .timeout_global(Some(Duration::from_secs(self.timeout.into())))
             .user_agent(concat!("tower-webhook/", env!("CARGO_PKG_VERSION")))
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .tls_config(
+                TlsConfig::builder()
+                    .root_certs(RootCerts::PlatformVerifier)
+                    .build(),
+            )
             .build()
             .into();
         let mut outgoing = request.clone().map(|_| &request.body()[..]);
         *outgoing.uri_mut() = self.url_for(request)?;
 
         let start = Instant::now();
-        let response = agent.run(outgoing).map_err(|error| format!("no answer from {}: {error}", self.origin()))?;
+        let response = agent
+            .run(outgoing)
+            .map_err(|error| format!("no answer from {}: {error}", self.origin()))?;
         let time = start.elapsed();
         let (head, body) = response.into_parts();
         let mut start_of_body = Vec::new();
         // The status is the verdict, so a body that breaks off is shown as far as it came.
-        let _ = body.into_reader().take(ANSWER_BYTES).read_to_end(&mut start_of_body);
+        let _ = body
+            .into_reader()
+            .take(ANSWER_BYTES)
+            .read_to_end(&mut start_of_body);
         Ok(Answer {
             status: head.status,
             time,
             body: String::from_utf8_lossy(&start_of_body).trim().to_owned(),
-            location: head.headers.get(LOCATION).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()),
+            location: head
+                .headers
+                .get(LOCATION)
+                .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()),
         })
     }
 }
 
 fn parse_url(text: &str) -> Result<Uri, &'static str> {
-    let url = text.trim().parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    let url = text
+        .trim()
+        .parse::<Uri>()
+        .ok()
+        .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
     url.ok_or("a URL must start with http:// or https://, and hold no space")
 }

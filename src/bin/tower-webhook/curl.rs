@@ -8,9 +8,18 @@ use http::{Request, Uri};
 const MAX_ARGUMENT_BYTES: usize = 100_000;
 
 pub fn command(url: &Uri, request: &Request<Bytes>) -> String {
-    let mut lines = vec![format!("curl -i --globoff --path-as-is {}", quote(&url.to_string()))];
+    let mut lines = vec![format!(
+        "curl -i --globoff --path-as-is {}",
+        quote(&url.to_string())
+    )];
     for (name, value) in request.headers() {
-        lines.push(format!("  -H {}", quote(&format!("{name}: {}", String::from_utf8_lossy(value.as_bytes())))));
+        lines.push(format!(
+            "  -H {}",
+            quote(&format!(
+                "{name}: {}",
+                String::from_utf8_lossy(value.as_bytes())
+            ))
+        ));
     }
     // A terminal or a clipboard would change control characters, and with them the signed bytes.
     match str::from_utf8(request.body()) {
@@ -18,7 +27,13 @@ pub fn command(url: &Uri, request: &Request<Bytes>) -> String {
             lines.push(format!("  --data-raw {}", quote(text)));
         }
         _ => {
-            lines.insert(0, format!("printf %s {} | base64 -d |", quote(&BASE64_STANDARD.encode(request.body()))));
+            lines.insert(
+                0,
+                format!(
+                    "printf %s {} | base64 -d |",
+                    quote(&BASE64_STANDARD.encode(request.body()))
+                ),
+            );
             lines.push("  --data-binary @-".to_owned());
         }
     }

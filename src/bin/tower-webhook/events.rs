@@ -11,9 +11,14 @@ use crate::Error;
 
 /// A signer for one event: every request has the same id, and was signed `age` seconds ago.
 pub fn one_event(signer: &Signer, id: Option<&str>, age: i32) -> Signer {
-    let (now, shift) = (SystemTime::now(), Duration::from_secs(age.unsigned_abs().into()));
+    let (now, shift) = (
+        SystemTime::now(),
+        Duration::from_secs(age.unsigned_abs().into()),
+    );
     let id = id.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned);
-    signer.with_id(id).with_timestamp(if age < 0 { now + shift } else { now - shift })
+    signer
+        .with_id(id)
+        .with_timestamp(if age < 0 { now + shift } else { now - shift })
 }
 
 /// The test event with its text changed by `edit`. Give it a signer for [`one_event`].
@@ -29,6 +34,9 @@ pub fn has_redelivery_root(scheme: &Scheme) -> bool {
 pub fn redelivery(signer: &Signer, root: &str) -> Result<Request<Bytes>, Error> {
     let root = Value::from(root);
     edited(signer, |event| {
-        format!(r#"{},"redelivery_of":{root},"delivery_root":{root}}}"#, event.strip_suffix('}').unwrap_or(event))
+        format!(
+            r#"{},"redelivery_of":{root},"delivery_root":{root}}}"#,
+            event.strip_suffix('}').unwrap_or(event)
+        )
     })
 }

@@ -16,13 +16,23 @@ pub const MAX_BODY_BYTES: u64 = 64 << 20;
 #[command(next_help_heading = "Common options")]
 pub struct Options {
     /// The sender: standard, linkharbor, stripe, github, ...
-    #[arg(long, global = true, env = "WEBHOOK_SCHEME", default_value = "standard")]
+    #[arg(
+        long,
+        global = true,
+        env = "WEBHOOK_SCHEME",
+        default_value = "standard"
+    )]
     pub scheme: Scheme,
     /// A file of secrets, one a line, newest first, in place of WEBHOOK_SECRETS
     #[arg(long, global = true, value_name = "FILE")]
     secrets_file: Option<PathBuf>,
     /// The origin that the sender calls, for schemes that sign the URL [default: the request's own]
-    #[arg(long, global = true, env = "WEBHOOK_PUBLIC_ORIGIN", value_name = "ORIGIN")]
+    #[arg(
+        long,
+        global = true,
+        env = "WEBHOOK_PUBLIC_ORIGIN",
+        value_name = "ORIGIN"
+    )]
     pub public_origin: Option<String>,
     /// The endpoint's id, for Standard Webhooks v2a
     #[arg(long, global = true, env = "WEBHOOK_ENDPOINT_ID", value_name = "ID")]
@@ -37,8 +47,10 @@ impl Options {
     pub fn secrets(&self) -> Result<Vec<String>, Error> {
         let texts = match &self.secrets_file {
             Some(path) => {
-                let file = open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-                SecretTexts::from_reader(&self.scheme, file).map_err(|error| format!("{}: {error}", path.display()))?
+                let file = open(path)
+                    .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+                SecretTexts::from_reader(&self.scheme, file)
+                    .map_err(|error| format!("{}: {error}", path.display()))?
             }
             None if env::var_os("WEBHOOK_SECRETS").is_none() => {
                 return Err("no secret: set WEBHOOK_SECRETS, or give --secrets-file".into());
@@ -50,7 +62,8 @@ impl Options {
 
     /// A verifier that lacks only its secrets. `origin` stands in for `--public-origin`.
     pub fn verifier(&self, scheme: &Scheme, origin: &str) -> VerifierBuilder {
-        let builder = Verifier::builder(scheme.clone()).public_origin(self.public_origin.as_deref().unwrap_or(origin));
+        let builder = Verifier::builder(scheme.clone())
+            .public_origin(self.public_origin.as_deref().unwrap_or(origin));
         match &self.endpoint_id {
             Some(id) => builder.endpoint_id(id),
             None => builder,
@@ -71,5 +84,9 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    Ok(if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    })
 }

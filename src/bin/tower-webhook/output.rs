@@ -20,6 +20,12 @@ pub fn error(error: &dyn Display, as_json: bool) {
 
 /// Someone else's text, on one line and unable to steer the terminal.
 pub fn printable(text: &str) -> String {
-    let escape = |c: char| if matches!(c, '"' | '\'' | '\\') { c.to_string() } else { c.escape_debug().to_string() };
+    let escape = |c: char| {
+        if matches!(c, '"' | '\'' | '\\') {
+            c.to_string()
+        } else {
+            c.escape_debug().to_string()
+        }
+    };
     text.chars().map(escape).collect()
 }

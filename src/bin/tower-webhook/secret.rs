@@ -30,8 +30,12 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
     match (signer.public_key(), options.json) {
         (None, false) => println!("{secret}"),
         (None, true) => println!("{}", json!({ "secret": secret })),
-        (Some(public), false) => println!("private key, to sign with:  {secret}\npublic key, for receivers:  {public}"),
-        (Some(public), true) => println!("{}", json!({ "private_key": secret, "public_key": public })),
+        (Some(public), false) => {
+            println!("private key, to sign with:  {secret}\npublic key, for receivers:  {public}")
+        }
+        (Some(public), true) => {
+            println!("{}", json!({ "private_key": secret, "public_key": public }))
+        }
     }
     Ok(true)
 }

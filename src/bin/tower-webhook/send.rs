@@ -24,7 +24,12 @@ pub struct Args {
     #[arg(long)]
     id: Option<String>,
     /// Sign it as this old; a negative age is in the future
-    #[arg(long, value_name = "SECONDS", default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 0,
+        allow_negative_numbers = true
+    )]
     age: i32,
     /// Send the same delivery this many times
     #[arg(long, value_name = "TIMES", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
@@ -40,28 +45,51 @@ pub struct Args {
 /// True if every answer was 2xx.
 pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
     let signer = args.target.signer(options, &options.secrets()?)?;
-    let body = args.body.as_ref().map(|path| options::read(path, MAX_BODY_BYTES)).transpose()?;
-    let id = args.id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+    let body = args
+        .body
+        .as_ref()
+        .map(|path| options::read(path, MAX_BODY_BYTES))
+        .transpose()?;
+    let id = args
+        .id
+        .clone()
+        .unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
     let mut signer = events::one_event(&signer, Some(&id), args.age);
     if let Some(content_type) = &args.content_type {
         signer = signer.with_content_type(content_type);
     }
     let request = match (body, &args.redelivery_of) {
         (Some(body), _) => signer.sign(body)?,
-        (None, Some(root)) if events::has_redelivery_root(&options.scheme) => events::redelivery(&signer, root)?,
+        (None, Some(root)) if events::has_redelivery_root(&options.scheme) => {
+            events::redelivery(&signer, root)?
+        }
         (None, Some(_)) => {
-            return Err("--redelivery-of is for linkharbor; other senders retry under the same --id".into());
+            return Err(
+                "--redelivery-of is for linkharbor; other senders retry under the same --id".into(),
+            );
         }
         (None, None) => signer.sign_test_event()?,
     };
 
     if args.curl {
         let command = curl::command(&args.target.url_for(&request)?, &request);
-        println!("{}", if options.json { json!({ "id": id, "curl": command }).to_string() } else { command });
+        println!(
+            "{}",
+            if options.json {
+                json!({ "id": id, "curl": command }).to_string()
+            } else {
+                command
+            }
+        );
         return Ok(true);
     }
     if !options.json {
-        println!("sending {} bytes as {}, id {}", request.body().len(), options.scheme.name(), printable(&id));
+        println!(
+            "sending {} bytes as {}, id {}",
+            request.body().len(),
+            options.scheme.name(),
+            printable(&id)
+        );
     }
     let mut all_acknowledged = true;
     for _ in 0..args.repeat {
@@ -73,7 +101,12 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
 }
 
 fn print(answer: &Answer, id: &str, as_json: bool) {
-    let Answer { status, time, body, location } = answer;
+    let Answer {
+        status,
+        time,
+        body,
+        location,
+    } = answer;
     if as_json {
         println!(
             "{}",
@@ -82,9 +115,15 @@ fn print(answer: &Answer, id: &str, as_json: bool) {
         return;
     }
     let style = if status.is_success() { GOOD } else { BAD };
-    println!("{style}{status}{style:#} in {:.1} ms", time.as_secs_f64() * 1e3);
+    println!(
+        "{style}{status}{style:#} in {:.1} ms",
+        time.as_secs_f64() * 1e3
+    );
     if let Some(location) = location.as_ref().filter(|_| status.is_redirection()) {
-        println!("  not followed, since senders follow no redirect: {}", printable(location));
+        println!(
+            "  not followed, since senders follow no redirect: {}",
+            printable(location)
+        );
     }
     if !body.is_empty() {
         println!("  {}", printable(body));

@@ -38,11 +38,22 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
     let origin = origin(&capture.request);
     let verifier = |scheme: &Scheme| options.verifier(scheme, &origin);
 
-    let verdict = verifier(&options.scheme).secrets(&texts).window(Duration::MAX).build()?.verify(&capture.request);
-    let out_of_window =
-        (verifier(&options.scheme).secrets(&texts).build()?.verify(&capture.request).err()).filter(|rejection| {
-            matches!(rejection.kind(), RejectionKind::TimestampTooOld | RejectionKind::TimestampInFuture)
-        });
+    let verdict = verifier(&options.scheme)
+        .secrets(&texts)
+        .window(Duration::MAX)
+        .build()?
+        .verify(&capture.request);
+    let out_of_window = (verifier(&options.scheme)
+        .secrets(&texts)
+        .build()?
+        .verify(&capture.request)
+        .err())
+    .filter(|rejection| {
+        matches!(
+            rejection.kind(),
+            RejectionKind::TimestampTooOld | RejectionKind::TimestampInFuture
+        )
+    });
     let matches = |scheme: &Scheme, secrets: Secrets, request: &Request<Bytes>| {
         verifier(scheme)
             .secrets(secrets)
@@ -50,9 +61,17 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
             .build()
             .is_ok_and(|verifier| verifier.verify(request).is_ok())
     };
-    let mistake = verdict.is_err().then(|| mistakes::find(&capture, &options.scheme, &texts, matches)).flatten();
+    let mistake = verdict
+        .is_err()
+        .then(|| mistakes::find(&capture, &options.scheme, &texts, matches))
+        .flatten();
 
-    let finding = Finding { verdict, out_of_window, mistake, note: capture.note };
+    let finding = Finding {
+        verdict,
+        out_of_window,
+        mistake,
+        note: capture.note,
+    };
     if options.json {
         finding.print_json();
     } else {
@@ -64,16 +83,22 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
 /// The capture's own word for where it was sent. Offline, nothing is at stake in believing it.
 fn origin(request: &Request<Bytes>) -> String {
     let uri = request.uri();
-    let host =
-        uri.authority().map(|authority| authority.as_str()).or_else(|| request.headers().get(HOST)?.to_str().ok());
-    host.map(|host| format!("{}://{host}", uri.scheme_str().unwrap_or("https"))).unwrap_or_default()
+    let host = uri
+        .authority()
+        .map(|authority| authority.as_str())
+        .or_else(|| request.headers().get(HOST)?.to_str().ok());
+    host.map(|host| format!("{}://{host}", uri.scheme_str().unwrap_or("https")))
+        .unwrap_or_default()
 }
 
 impl Finding {
     fn print(&self) {
         let row = |name: &str, text: &str| println!("{name:<11}{}", printable(text));
         match &self.verdict {
-            Ok(delivery) => println!("signature  {GOOD}valid{GOOD:#}, under secret {}", delivery.secret_index() + 1),
+            Ok(delivery) => println!(
+                "signature  {GOOD}valid{GOOD:#}, under secret {}",
+                delivery.secret_index() + 1
+            ),
             Err(rejection) => println!("signature  {BAD}{}{BAD:#}: {rejection}", rejection.code()),
         }
         match (&self.mistake, &self.verdict) {
@@ -87,13 +112,19 @@ impl Finding {
             _ => {}
         }
         match (&self.out_of_window, self.age(), &self.verdict) {
-            (Some(rejection), ..) => row("age", &format!("a receiver would refuse it now: {rejection}")),
+            (Some(rejection), ..) => row(
+                "age",
+                &format!("a receiver would refuse it now: {rejection}"),
+            ),
             (None, Some(age), _) => row("age", &format!("{age} s, inside the window")),
             (None, None, Ok(_)) => row("age", "this sender signs no time"),
             (None, None, Err(_)) => {}
         }
         if let Ok(delivery) = &self.verdict {
-            row("event", delivery.event_type().unwrap_or("(no type in the body)"));
+            row(
+                "event",
+                delivery.event_type().unwrap_or("(no type in the body)"),
+            );
             row("dedup key", delivery.dedup_key().unwrap_or("(none)"));
         }
         if let Some(note) = &self.note {
@@ -122,6 +153,10 @@ impl Finding {
     fn age(&self) -> Option<i64> {
         let seconds = |duration: Duration| i64::try_from(duration.as_secs()).unwrap_or(i64::MAX);
         let signed = self.verdict.as_ref().ok()?.timestamp()?;
-        Some(SystemTime::now().duration_since(signed).map_or_else(|ahead| -seconds(ahead.duration()), seconds))
+        Some(
+            SystemTime::now()
+                .duration_since(signed)
+                .map_or_else(|ahead| -seconds(ahead.duration()), seconds),
+        )
     }
 }

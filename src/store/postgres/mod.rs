@@ -51,11 +51,17 @@ impl PostgresStore {
     /// If the URL is malformed, the server does not answer within 5 s, or the tables cannot be
     /// made. The error holds no password.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        let options: PgConnectOptions =
-            url.trim().parse().map_err(|error| StoreError::new(format!("the Postgres URL is not valid: {error}")))?;
+        let options: PgConnectOptions = url
+            .trim()
+            .parse()
+            .map_err(|error| StoreError::new(format!("the Postgres URL is not valid: {error}")))?;
         // PgBouncer refuses a client that asks for this setting, and the store reads no floats.
         let options = options.extra_float_digits(None);
-        let server = describe("Postgres", format_args!("{}:{}", options.get_host(), options.get_port()), url);
+        let server = describe(
+            "Postgres",
+            format_args!("{}:{}", options.get_host(), options.get_port()),
+            url,
+        );
         // Not through the pool, which tries until its time is up and then hides the cause.
         connect_within(&server, async {
             let mut connection = PgConnection::connect_with(&options).await?;
@@ -74,12 +80,18 @@ impl PostgresStore {
     /// If the server does not answer, or the tables cannot be made.
     pub async fn from_pool(pool: &PgPool) -> Result<Self, StoreError> {
         let mut connection = pool.acquire().await.map_err(StoreError::new)?;
-        make_tables(&mut connection).await.map_err(StoreError::new)?;
+        make_tables(&mut connection)
+            .await
+            .map_err(StoreError::new)?;
         Ok(Self::new(pool.clone()))
     }
 
     fn new(model: PgPool) -> Self {
-        let options = model.options().clone().min_connections(0).max_connections(CONNECTIONS);
+        let options = model
+            .options()
+            .clone()
+            .min_connections(0)
+            .max_connections(CONNECTIONS);
         let pool = options.connect_lazy_with(PgConnectOptions::clone(&model.connect_options()));
         Self(Arc::new(Inner {
             pool,
@@ -91,22 +103,37 @@ impl PostgresStore {
 
     async fn acquire(&self) -> Result<Session, StoreError> {
         self.follow_credentials();
-        self.0.pool.acquire().await.map(Session::new).map_err(StoreError::new)
+        self.0
+            .pool
+            .acquire()
+            .await
+            .map(Session::new)
+            .map_err(StoreError::new)
     }
 
     /// Takes up what `Pool::set_connect_options` gave the user's pool, such as a rotated password.
     fn follow_credentials(&self) {
         let current = self.0.model.connect_options();
-        let mut followed = self.0.followed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut followed = self
+            .0
+            .followed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if !Arc::ptr_eq(&current, &followed) {
-            self.0.pool.set_connect_options(PgConnectOptions::clone(&current));
+            self.0
+                .pool
+                .set_connect_options(PgConnectOptions::clone(&current));
             *followed = current;
         }
     }
 
     /// The tables grow only with deliveries, so deliveries are the clock of the purge.
     fn purge_if_due(&self) {
-        let mut next = self.0.next_purge.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next = self
+            .0
+            .next_purge
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let now = Instant::now();
         if now >= *next {
             *next = now + PURGE_INTERVAL;
@@ -123,7 +150,12 @@ impl PostgresStore {
     async fn purge(&self) -> Result<(), StoreError> {
         let mut session = self.acquire().await?;
         for purge in sql::PURGES {
-            while session.run(&sql::fill(purge, &[PURGE_BATCH.to_string()])).await?.len() == PURGE_BATCH {}
+            while session
+                .run(&sql::fill(purge, &[PURGE_BATCH.to_string()]))
+                .await?
+                .len()
+                == PURGE_BATCH
+            {}
         }
         Ok(())
     }
@@ -133,10 +165,16 @@ impl Store for PostgresStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
         self.purge_if_due();
         let mut session = self.acquire().await?;
-        let is_ours = session.run(&leased(sql::TAKE_LEASE, key, token, lease)).await?.contains(&key.0);
+        let is_ours = session
+            .run(&leased(sql::TAKE_LEASE, key, token, lease))
+            .await?
+            .contains(&key.0);
         // In a statement of its own. One snapshot for both would miss a twin that completed, and so
         // freed the lease, while the insert waited for it.
-        let is_done = session.run(&leased(sql::CHECK_DONE, key, token, lease)).await?.contains(&key.0);
+        let is_done = session
+            .run(&leased(sql::CHECK_DONE, key, token, lease))
+            .await?
+            .contains(&key.0);
         Ok(match (is_done, is_ours) {
             (true, _) => Claim::Done,
             (false, true) => Claim::Claimed,
@@ -145,19 +183,36 @@ impl Store for PostgresStore {
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
-        Ok(self.acquire().await?.run(&leased(sql::RENEW, key, token, lease)).await?.contains(&key.0))
+        Ok(self
+            .acquire()
+            .await?
+            .run(&leased(sql::RENEW, key, token, lease))
+            .await?
+            .contains(&key.0))
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.acquire().await?.run(&keyed(sql::COMPLETE, key, retention)).await.map(drop)
+        self.acquire()
+            .await?
+            .run(&keyed(sql::COMPLETE, key, retention))
+            .await
+            .map(drop)
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.acquire().await?.run(&leased(sql::RELEASE, key, token, Duration::ZERO)).await.map(drop)
+        self.acquire()
+            .await?
+            .run(&leased(sql::RELEASE, key, token, Duration::ZERO))
+            .await
+            .map(drop)
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        self.acquire().await?.run(&keyed(sql::FORGET, key, Duration::ZERO)).await.map(drop)
+        self.acquire()
+            .await?
+            .run(&keyed(sql::FORGET, key, Duration::ZERO))
+            .await
+            .map(drop)
     }
 }
 
@@ -183,10 +238,15 @@ pub(crate) async fn commit_once(
     retention: Duration,
 ) -> Result<Commit, sqlx::Error> {
     if let Some(key) = key {
-        match sqlx::raw_sql(AssertSqlSafe(keyed(sql::FENCE, key, retention))).execute(&mut *transaction).await {
+        match sqlx::raw_sql(AssertSqlSafe(keyed(sql::FENCE, key, retention)))
+            .execute(&mut *transaction)
+            .await
+        {
             Ok(_) => {}
             // Dropping the transaction rolls it back.
-            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => return Ok(Commit::Duplicate),
+            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
+                return Ok(Commit::Duplicate);
+            }
             Err(error) => return Err(error),
         }
     } else {
@@ -205,20 +265,38 @@ struct Inner {
 }
 
 fn keyed(template: &str, key: Key, duration: Duration) -> String {
-    sql::fill(template, &[sql::bytes(&key.0), millis(duration).to_string()])
+    sql::fill(
+        template,
+        &[sql::bytes(&key.0), millis(duration).to_string()],
+    )
 }
 
 fn leased(template: &str, key: Key, token: Token, lease: Duration) -> String {
-    sql::fill(template, &[sql::bytes(&key.0), sql::bytes(token.as_bytes()), millis(lease).to_string()])
+    sql::fill(
+        template,
+        &[
+            sql::bytes(&key.0),
+            sql::bytes(token.as_bytes()),
+            millis(lease).to_string(),
+        ],
+    )
 }
 
 async fn make_tables(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
     // Asked first, because even `IF NOT EXISTS` needs the right to create.
-    if sqlx::raw_sql(sql::TABLES_EXIST).fetch_one(&mut *connection).await?.try_get(0)? {
+    if sqlx::raw_sql(sql::TABLES_EXIST)
+        .fetch_one(&mut *connection)
+        .await?
+        .try_get(0)?
+    {
         return Ok(());
     }
     let mut transaction = connection.begin().await?;
-    sqlx::raw_sql(sql::LOCK_SCHEMA).execute(&mut *transaction).await?;
-    sqlx::raw_sql(PostgresStore::SCHEMA).execute(&mut *transaction).await?;
+    sqlx::raw_sql(sql::LOCK_SCHEMA)
+        .execute(&mut *transaction)
+        .await?;
+    sqlx::raw_sql(PostgresStore::SCHEMA)
+        .execute(&mut *transaction)
+        .await?;
     transaction.commit().await
 }

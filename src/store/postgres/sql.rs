@@ -5,8 +5,7 @@
 //!
 //! Outside a transaction `now()` is the time of the statement.
 
-pub(super) const TABLES_EXIST: &str =
-    "SELECT to_regclass('tower_webhook_leases') IS NOT NULL AND to_regclass('tower_webhook_done') IS NOT NULL";
+pub(super) const TABLES_EXIST: &str = "SELECT to_regclass('tower_webhook_leases') IS NOT NULL AND to_regclass('tower_webhook_done') IS NOT NULL";
 
 /// `IF NOT EXISTS` alone fails when two sessions create one table at once. The number is
 /// `towerwhk` in ASCII.
@@ -55,7 +54,11 @@ pub(super) const PURGES: [&str; 2] = [
 
 /// Puts `values` in the places of `$1`, `$2` and so on. No text of a sender is ever among them.
 pub(super) fn fill(template: &str, values: &[String]) -> String {
-    (1..).zip(values).fold(template.to_owned(), |sql, (number, value)| sql.replace(&format!("${number}"), value))
+    (1..)
+        .zip(values)
+        .fold(template.to_owned(), |sql, (number, value)| {
+            sql.replace(&format!("${number}"), value)
+        })
 }
 
 /// A `bytea` literal, whatever `standard_conforming_strings` is.

@@ -33,7 +33,10 @@ pub(super) struct Server {
 impl Server {
     pub(super) async fn connect(client: Client) -> RedisResult<Self> {
         let manager = ConnectionManager::new_with_config(client.clone(), manager_config()).await?;
-        Ok(Self { client, manager: ArcSwap::from_pointee(manager) })
+        Ok(Self {
+            client,
+            manager: ArcSwap::from_pointee(manager),
+        })
     }
 }
 
@@ -41,10 +44,13 @@ impl Link for Server {
     fn query<'a>(&'a self, command: &'a Cmd) -> BoxFuture<'a, RedisResult<Value>> {
         Box::pin(async {
             let manager = self.manager.load_full();
-            let result = command.query_async(&mut ConnectionManager::clone(&manager)).await;
+            let result = command
+                .query_async(&mut ConnectionManager::clone(&manager))
+                .await;
             // After a failover the name leads to the new primary, and the open connection does not.
             if result.as_ref().is_err_and(is_read_only) {
-                let fresh = ConnectionManager::new_lazy_with_config(self.client.clone(), manager_config())?;
+                let fresh =
+                    ConnectionManager::new_lazy_with_config(self.client.clone(), manager_config())?;
                 self.manager.compare_and_swap(&manager, Arc::new(fresh));
             }
             result
@@ -80,9 +86,13 @@ pub(super) async fn info_of(link: &dyn Link, section: &str) -> Vec<String> {
         Ok(Value::Map(nodes)) => nodes.into_iter().map(|(_, reply)| reply).collect(),
         reply => Vec::from_iter(reply.ok()),
     };
-    replies.into_iter().filter_map(|reply| redis::from_redis_value(reply).ok()).collect()
+    replies
+        .into_iter()
+        .filter_map(|reply| redis::from_redis_value(reply).ok())
+        .collect()
 }
 
 pub(super) fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
-    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+    info.lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }

@@ -20,9 +20,9 @@ const CLAIM: &str = "local v = redis.call('GET', KEYS[1]) \
     if v == 'done' then return 2 end \
     if v and v ~= ARGV[1] then return 0 end \
     redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) return 1";
-const RENEW: &str =
-    "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('PEXPIRE', KEYS[1], ARGV[2]) end return 0";
-const DELETE_IF: &str = "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0";
+const RENEW: &str = "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('PEXPIRE', KEYS[1], ARGV[2]) end return 0";
+const DELETE_IF: &str =
+    "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0";
 const DONE: &str = "done";
 
 /// A store in Redis, for many replicas. Each operation is one atomic round trip on one key.
@@ -65,14 +65,21 @@ impl RedisStore {
         }
         let server = describe("Redis", info.addr(), url);
         let connect = async {
-            let server = Server::connect(Client::open(info.clone().set_tcp_settings(tcp_settings()))?).await?;
-            let link: Arc<dyn Link> =
-                if info_of(&server, "cluster").await.iter().any(|node| field(node, "cluster_enabled") == Some("1")) {
-                    let client = ClusterClient::builder([info]).tcp_settings(tcp_settings()).build()?;
-                    Arc::new(Given(client.get_async_connection().await?))
-                } else {
-                    Arc::new(server)
-                };
+            let server =
+                Server::connect(Client::open(info.clone().set_tcp_settings(tcp_settings()))?)
+                    .await?;
+            let link: Arc<dyn Link> = if info_of(&server, "cluster")
+                .await
+                .iter()
+                .any(|node| field(node, "cluster_enabled") == Some("1"))
+            {
+                let client = ClusterClient::builder([info])
+                    .tcp_settings(tcp_settings())
+                    .build()?;
+                Arc::new(Given(client.get_async_connection().await?))
+            } else {
+                Arc::new(server)
+            };
             Self::start(link).await
         };
         connect_within(&server, connect).await
@@ -87,7 +94,9 @@ impl RedisStore {
     pub async fn from_connection(
         connection: impl ConnectionLike + Clone + Send + Sync + 'static,
     ) -> Result<Self, StoreError> {
-        Self::start(Arc::new(Given(connection))).await.map_err(StoreError::new)
+        Self::start(Arc::new(Given(connection)))
+            .await
+            .map_err(StoreError::new)
     }
 
     async fn start(link: Arc<dyn Link>) -> RedisResult<Self> {
@@ -95,7 +104,10 @@ impl RedisStore {
         link.query(&script(DELETE_IF, Key([0; 16]), "")).await?;
         let can_evict = |node: &&String| field(node, "maxmemory") != Some("0");
         let nodes = info_of(&*link, "memory").await;
-        let mut policies = nodes.iter().filter(can_evict).filter_map(|node| field(node, "maxmemory_policy"));
+        let mut policies = nodes
+            .iter()
+            .filter(can_evict)
+            .filter_map(|node| field(node, "maxmemory_policy"));
         // Our keys expire, so the `volatile-*` policies drop them too.
         if let Some(policy) = policies.find(|policy| *policy != "noeviction") {
             tracing::warn!(
@@ -109,7 +121,9 @@ impl RedisStore {
     async fn send(&self, command: &Cmd) -> Result<Value, StoreError> {
         match self.0.query(command).await {
             // A connection that closed while idle shows it only now. Every operation is safe to repeat.
-            Err(error) if error.is_connection_dropped() || is_read_only(&error) => self.0.query(command).await,
+            Err(error) if error.is_connection_dropped() || is_read_only(&error) => {
+                self.0.query(command).await
+            }
             result => result,
         }
         .map_err(StoreError::new)
@@ -118,24 +132,42 @@ impl RedisStore {
 
 impl Store for RedisStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
-        match self.send(script(CLAIM, key, &held(token)).arg(millis(lease))).await? {
+        match self
+            .send(script(CLAIM, key, &held(token)).arg(millis(lease)))
+            .await?
+        {
             Value::Int(0) => Ok(Claim::Held),
             Value::Int(1) => Ok(Claim::Claimed),
             Value::Int(2) => Ok(Claim::Done),
-            reply => Err(StoreError::new(format!("Redis answered a claim with {reply:?}"))),
+            reply => Err(StoreError::new(format!(
+                "Redis answered a claim with {reply:?}"
+            ))),
         }
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
-        Ok(self.send(script(RENEW, key, &held(token)).arg(millis(lease))).await? == Value::Int(1))
+        Ok(self
+            .send(script(RENEW, key, &held(token)).arg(millis(lease)))
+            .await?
+            == Value::Int(1))
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.send(redis::cmd("SET").arg(name(key)).arg(DONE).arg("PX").arg(millis(retention))).await.map(drop)
+        self.send(
+            redis::cmd("SET")
+                .arg(name(key))
+                .arg(DONE)
+                .arg("PX")
+                .arg(millis(retention)),
+        )
+        .await
+        .map(drop)
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.send(&script(DELETE_IF, key, &held(token))).await.map(drop)
+        self.send(&script(DELETE_IF, key, &held(token)))
+            .await
+            .map(drop)
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {

@@ -31,7 +31,11 @@ struct State {
 impl FaultyStore {
     /// Makes the next `times` calls of `operation` go wrong.
     pub fn fail(&self, operation: &'static str, fault: Fault, times: usize) {
-        self.state.lock().unwrap().faults.push((operation, fault, times));
+        self.state
+            .lock()
+            .unwrap()
+            .faults
+            .push((operation, fault, times));
     }
 
     pub fn heal(&self) {
@@ -43,7 +47,10 @@ impl FaultyStore {
     }
 
     pub fn count(&self, operation: &str) -> usize {
-        self.calls().iter().filter(|call| **call == operation).count()
+        self.calls()
+            .iter()
+            .filter(|call| **call == operation)
+            .count()
     }
 
     /// Drops the newest claim, as a failover would.
@@ -60,7 +67,10 @@ impl FaultyStore {
         let fault = {
             let mut state = self.state.lock().unwrap();
             state.calls.push(operation);
-            let due = state.faults.iter_mut().find(|(name, _, times)| *name == operation && *times > 0);
+            let due = state
+                .faults
+                .iter_mut()
+                .find(|(name, _, times)| *name == operation && *times > 0);
             due.map(|(_, fault, times)| {
                 *times -= 1;
                 *fault
@@ -79,15 +89,18 @@ impl FaultyStore {
 impl Store for FaultyStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
         self.state.lock().unwrap().last_token = Some(token);
-        self.call("claim", self.inner.claim(key, token, lease)).await
+        self.call("claim", self.inner.claim(key, token, lease))
+            .await
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
-        self.call("renew", self.inner.renew(key, token, lease)).await
+        self.call("renew", self.inner.renew(key, token, lease))
+            .await
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.call("complete", self.inner.complete(key, retention)).await
+        self.call("complete", self.inner.complete(key, retention))
+            .await
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {

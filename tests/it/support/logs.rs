@@ -21,7 +21,12 @@ impl io::Write for Sink {
 
 pub fn start() {
     static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| tracing_subscriber::fmt().with_ansi(false).with_writer(|| Sink).init());
+    INSTALL.call_once(|| {
+        tracing_subscriber::fmt()
+            .with_ansi(false)
+            .with_writer(|| Sink)
+            .init()
+    });
     take();
 }
 

@@ -15,7 +15,9 @@ use http_body_util::BodyExt;
 use tokio::task::JoinHandle;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Layer, ServiceExt, service_fn};
-use tower_webhook::{Body, Delivery, Outcome, Rejection, Scheme, Verifier, WebhookLayer, WebhookLayerBuilder};
+use tower_webhook::{
+    Body, Delivery, Outcome, Rejection, Scheme, Verifier, WebhookLayer, WebhookLayerBuilder,
+};
 
 pub use self::sender::{NOW, SECRET, TEXT_SECRET, linkharbor, standard};
 
@@ -29,7 +31,9 @@ pub fn at(seconds: u64) -> SystemTime {
 
 /// A layer whose clock stands at `NOW`.
 pub fn builder(scheme: Scheme, secret: &str) -> WebhookLayerBuilder {
-    WebhookLayer::builder(scheme).secrets([secret]).clock(|| at(NOW))
+    WebhookLayer::builder(scheme)
+        .secrets([secret])
+        .clock(|| at(NOW))
 }
 
 pub fn standard_layer() -> WebhookLayerBuilder {
@@ -37,12 +41,19 @@ pub fn standard_layer() -> WebhookLayerBuilder {
 }
 
 pub fn verifier(scheme: Scheme, secret: &str) -> Verifier {
-    Verifier::builder(scheme).secrets([secret]).clock(|| at(NOW)).public_origin("https://example.com").build().unwrap()
+    Verifier::builder(scheme)
+        .secrets([secret])
+        .clock(|| at(NOW))
+        .public_origin("https://example.com")
+        .build()
+        .unwrap()
 }
 
 /// `ok`, or the rejection's code.
 pub fn verdict(verifier: &Verifier, request: &Request<Bytes>) -> &'static str {
-    verifier.verify(request).map_or_else(|rejection| rejection.code(), |_| "ok")
+    verifier
+        .verify(request)
+        .map_or_else(|rejection| rejection.code(), |_| "ok")
 }
 
 /// `request` with these lines in place of the header's own.
@@ -65,7 +76,11 @@ pub fn frames(frames: impl IntoIterator<Item = Bytes, IntoIter: Send + 'static>)
 
 /// A body that gives these frames and never ends.
 pub fn stalled_after(first: Vec<Bytes>) -> Body {
-    Body::from_stream(stream::iter(first).map(Ok::<_, Infallible>).chain(stream::pending()))
+    Body::from_stream(
+        stream::iter(first)
+            .map(Ok::<_, Infallible>)
+            .chain(stream::pending()),
+    )
 }
 
 #[track_caller]
@@ -78,7 +93,10 @@ pub fn assert_has(text: impl ToString, part: &str) {
 pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
     let deadline = std::time::Instant::now() + secs(30);
     while !condition().await {
-        assert!(std::time::Instant::now() < deadline, "gave up waiting until {what}");
+        assert!(
+            std::time::Instant::now() < deadline,
+            "gave up waiting until {what}"
+        );
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
@@ -94,7 +112,9 @@ pub enum End {
 impl End {
     pub fn enact(self) -> Result<Response<Body>, BoxError> {
         match self {
-            Self::Status(status) => Ok(Response::builder().status(status).body("from the handler".into())?),
+            Self::Status(status) => Ok(Response::builder()
+                .status(status)
+                .body("from the handler".into())?),
             Self::Error => Err("the handler's error".into()),
             Self::Panic => std::panic::resume_unwind(Box::new("a planned panic")),
         }
@@ -120,8 +140,12 @@ impl Rig {
     pub fn new(builder: WebhookLayerBuilder) -> Self {
         let record = Arc::<Mutex<Record>>::default();
         let hooked = record.clone();
-        let layer = builder.on_outcome(move |outcome| hooked.lock().unwrap().outcomes.push(outcome.clone()));
-        Self { layer: layer.build().unwrap(), record }
+        let layer = builder
+            .on_outcome(move |outcome| hooked.lock().unwrap().outcomes.push(outcome.clone()));
+        Self {
+            layer: layer.build().unwrap(),
+            record,
+        }
     }
 
     pub fn standard() -> Self {
@@ -133,7 +157,10 @@ impl Rig {
     }
 
     pub fn scoped(&self, scope: &str) -> Self {
-        Self { layer: self.layer.scoped(scope), record: self.record.clone() }
+        Self {
+            layer: self.layer.scoped(scope),
+            record: self.record.clone(),
+        }
     }
 
     /// Adds a run to the plan.
@@ -148,11 +175,17 @@ impl Rig {
             let record = record.clone();
             async move {
                 let delivery = request.extensions().get::<Delivery>().unwrap().clone();
-                assert_eq!(request.into_body().collect().await?.to_bytes(), delivery.body());
+                assert_eq!(
+                    request.into_body().collect().await?.to_bytes(),
+                    delivery.body()
+                );
                 let (time, end) = {
                     let mut record = record.lock().unwrap();
                     record.started.push(delivery);
-                    record.plan.pop_front().unwrap_or((Duration::ZERO, End::Status(204)))
+                    record
+                        .plan
+                        .pop_front()
+                        .unwrap_or((Duration::ZERO, End::Status(204)))
                 };
                 if !time.is_zero() {
                     tokio::time::sleep(time).await;
@@ -164,10 +197,17 @@ impl Rig {
     }
 
     pub async fn send(&self, request: Request<impl Into<Body>>) -> Answer {
-        let response = self.layer.layer(self.handler()).oneshot(request.map(Into::into)).boxed();
+        let response = self
+            .layer
+            .layer(self.handler())
+            .oneshot(request.map(Into::into))
+            .boxed();
         match response.await {
             Ok(response) => Answer::of(response).await,
-            Err(error) => Answer { body: error.to_string(), ..Answer::default() },
+            Err(error) => Answer {
+                body: error.to_string(),
+                ..Answer::default()
+            },
         }
     }
 
@@ -212,17 +252,39 @@ impl Answer {
         let json = serde_json::from_str::<serde_json::Value>(&body).unwrap_or_default();
         let rejection = head.extensions.get::<Rejection>().cloned();
         if rejection.is_some() {
-            assert!(!head.status.is_success() && ![404, 406, 409, 410].contains(&head.status.as_u16()));
-            assert!(head.status != 503 || head.headers["retry-after"].to_str().unwrap().parse::<u8>().unwrap() < 60);
+            assert!(
+                !head.status.is_success() && ![404, 406, 409, 410].contains(&head.status.as_u16())
+            );
+            assert!(
+                head.status != 503
+                    || head.headers["retry-after"]
+                        .to_str()
+                        .unwrap()
+                        .parse::<u8>()
+                        .unwrap()
+                        < 60
+            );
         }
         let code = json["code"].as_str().map(str::to_owned);
-        Self { status: head.status.as_u16(), code, headers: head.headers, body, rejection }
+        Self {
+            status: head.status.as_u16(),
+            code,
+            headers: head.headers,
+            body,
+            rejection,
+        }
     }
 }
 
 /// Equal to its status and code, as in `"401 signature_mismatch"` or `"204"`.
 impl PartialEq<&str> for Answer {
     fn eq(&self, other: &&str) -> bool {
-        format!("{} {}", self.status, self.code.as_deref().unwrap_or_default()).trim() == *other
+        format!(
+            "{} {}",
+            self.status,
+            self.code.as_deref().unwrap_or_default()
+        )
+        .trim()
+            == *other
     }
 }

@@ -24,14 +24,27 @@ pub fn standard(id: &str, body: impl Into<Bytes>) -> Request<Bytes> {
     standard_with(&[KEY], id, NOW, body)
 }
 
-pub fn standard_with(keys: &[&[u8]], id: &str, time: impl Display, body: impl Into<Bytes>) -> Request<Bytes> {
+pub fn standard_with(
+    keys: &[&[u8]],
+    id: &str,
+    time: impl Display,
+    body: impl Into<Bytes>,
+) -> Request<Bytes> {
     let body = body.into();
-    let entry = |key: &&[u8]| format!("v1,{}", BASE64_STANDARD.encode(mac(key, &format!("{id}.{time}."), &body)));
+    let entry = |key: &&[u8]| {
+        format!(
+            "v1,{}",
+            BASE64_STANDARD.encode(mac(key, &format!("{id}.{time}."), &body))
+        )
+    };
     Request::post("/webhooks")
         .header("content-type", "application/json")
         .header("webhook-id", id)
         .header("webhook-timestamp", time.to_string())
-        .header("webhook-signature", keys.iter().map(entry).collect::<Vec<_>>().join(" "))
+        .header(
+            "webhook-signature",
+            keys.iter().map(entry).collect::<Vec<_>>().join(" "),
+        )
         .body(body)
         .unwrap()
 }
@@ -40,7 +53,12 @@ pub fn linkharbor(id: &str, body: impl Into<Bytes>) -> Request<Bytes> {
     linkharbor_with(TEXT_SECRET, id, NOW, body)
 }
 
-pub fn linkharbor_with(secret: &str, id: &str, time: impl Display, body: impl Into<Bytes>) -> Request<Bytes> {
+pub fn linkharbor_with(
+    secret: &str,
+    id: &str,
+    time: impl Display,
+    body: impl Into<Bytes>,
+) -> Request<Bytes> {
     let body = body.into();
     let signature = const_hex::encode(mac(secret.as_bytes(), &format!("{time}.{id}."), &body));
     Request::post("/webhooks")
@@ -53,6 +71,13 @@ pub fn linkharbor_with(secret: &str, id: &str, time: impl Display, body: impl In
 }
 
 pub fn stripe(body: &'static str) -> Request<Bytes> {
-    let signature = const_hex::encode(mac(TEXT_SECRET.as_bytes(), &format!("{NOW}."), body.as_bytes()));
-    Request::post("/webhooks").header("stripe-signature", format!("t={NOW},v1={signature}")).body(body.into()).unwrap()
+    let signature = const_hex::encode(mac(
+        TEXT_SECRET.as_bytes(),
+        &format!("{NOW}."),
+        body.as_bytes(),
+    ));
+    Request::post("/webhooks")
+        .header("stripe-signature", format!("t={NOW},v1={signature}"))
+        .body(body.into())
+        .unwrap()
 }

@@ -22,7 +22,10 @@ where
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
         loop {
-            let (stream, service) = (listener.accept().await.unwrap().0, TowerToHyperService::new(service.clone()));
+            let (stream, service) = (
+                listener.accept().await.unwrap().0,
+                TowerToHyperService::new(service.clone()),
+            );
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
         }
     });
@@ -31,7 +34,11 @@ where
 
 /// The request's head, with `framing` as its last header.
 pub fn head(request: &Request<Bytes>, framing: &str) -> Vec<u8> {
-    let mut head = format!("{} {} HTTP/1.1\r\nhost: localhost\r\n", request.method(), request.uri());
+    let mut head = format!(
+        "{} {} HTTP/1.1\r\nhost: localhost\r\n",
+        request.method(),
+        request.uri()
+    );
     for (name, value) in request.headers() {
         head += &format!("{name}: {}\r\n", value.to_str().unwrap());
     }
@@ -39,7 +46,14 @@ pub fn head(request: &Request<Bytes>, framing: &str) -> Vec<u8> {
 }
 
 pub fn wire(request: &Request<Bytes>) -> Vec<u8> {
-    [&head(request, &format!("content-length: {}", request.body().len())), &request.body()[..]].concat()
+    [
+        &head(
+            request,
+            &format!("content-length: {}", request.body().len()),
+        ),
+        &request.body()[..],
+    ]
+    .concat()
 }
 
 pub async fn write(address: SocketAddr, bytes: &[u8]) -> TcpStream {
@@ -52,7 +66,11 @@ pub async fn write(address: SocketAddr, bytes: &[u8]) -> TcpStream {
 pub async fn status(stream: TcpStream) -> u16 {
     let mut line = String::new();
     BufReader::new(stream).read_line(&mut line).await.unwrap();
-    line.split(' ').nth(1).expect("the connection closed with no answer").parse().unwrap()
+    line.split(' ')
+        .nth(1)
+        .expect("the connection closed with no answer")
+        .parse()
+        .unwrap()
 }
 
 /// Writes the whole request on a new connection, and only then reads.

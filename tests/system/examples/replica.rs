@@ -19,14 +19,21 @@ use tower_webhook::store::{PostgresStore, RedisStore};
 use tower_webhook::{Delivery, Scheme, WebhookLayer};
 
 async fn handle(pool: Option<PgPool>, delivery: Delivery) -> Result<(), BoxError> {
-    let (id, plan) = (delivery.id().ok_or("no id")?, delivery.json::<serde_json::Value>()?);
+    let (id, plan) = (
+        delivery.id().ok_or("no id")?,
+        delivery.json::<serde_json::Value>()?,
+    );
     let number = |name: &str| plan[name].as_u64().unwrap_or(0);
     let mut journal = File::options().append(true).open(env::var("JOURNAL")?)?;
     let mut transaction = None;
     if let Some(pool) = pool {
         let begin = AssertSqlSafe(format!("BEGIN ISOLATION LEVEL {}", env::var("ISOLATION")?));
         let transaction = transaction.insert(pool.begin_with(begin).await?);
-        sqlx::query("INSERT INTO effects VALUES ($1)").bind(id).persistent(false).execute(&mut **transaction).await?;
+        sqlx::query("INSERT INTO effects VALUES ($1)")
+            .bind(id)
+            .persistent(false)
+            .execute(&mut **transaction)
+            .await?;
     }
 
     journal.write_all(format!("started {id}\n").as_bytes())?;
@@ -50,14 +57,23 @@ async fn main() -> Result<(), BoxError> {
         true => builder.store("test", RedisStore::connect(&url).await?),
         false => builder.store("test", PostgresStore::connect(&url).await?),
     };
-    let layer = builder.lease(Duration::from_secs(2)).duplicate_wait(Duration::from_millis(200)).build()?;
+    let layer = builder
+        .lease(Duration::from_secs(2))
+        .duplicate_wait(Duration::from_millis(200))
+        .build()?;
 
-    let pool = env::var_os("ISOLATION").map(|_| PgPool::connect_lazy(&url)).transpose()?;
+    let pool = env::var_os("ISOLATION")
+        .map(|_| PgPool::connect_lazy(&url))
+        .transpose()?;
     let handler = async move |delivery: Delivery| match handle(pool, delivery).await {
         Ok(()) => StatusCode::NO_CONTENT,
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR,
     };
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!("listening on http://{}/webhooks", listener.local_addr()?);
-    Ok(axum::serve(listener, Router::new().route("/webhooks", post(handler).route_layer(layer))).await?)
+    Ok(axum::serve(
+        listener,
+        Router::new().route("/webhooks", post(handler).route_layer(layer)),
+    )
+    .await?)
 }

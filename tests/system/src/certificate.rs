@@ -21,11 +21,22 @@ impl Certificate {
             "-subj /CN=localhost -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
              -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE",
         ] {
-            let request = format!("req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 {arguments}");
-            output(Command::new("openssl").current_dir(&directory).args(request.split_whitespace()));
+            let request = format!(
+                "req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 {arguments}"
+            );
+            output(
+                Command::new("openssl")
+                    .current_dir(&directory)
+                    .args(request.split_whitespace()),
+            );
         }
         let [authority, certificate, key] =
             ["authority.pem", "server.pem", "server.key"].map(|name| directory.path().join(name));
-        Self { authority, certificate, key, _directory: directory }
+        Self {
+            authority,
+            certificate,
+            key,
+            _directory: directory,
+        }
     }
 }

@@ -38,7 +38,11 @@ impl PgBouncer {
         let mut command = unprivileged(program.unwrap_or(Path::new("pgbouncer")), directory.path());
         let mut process = Process::spawn(command.arg("pgbouncer.ini"));
         process.wait_for("process up");
-        Self { port, _process: process, _directory: directory }
+        Self {
+            port,
+            _process: process,
+            _directory: directory,
+        }
     }
 
     pub fn url(&self) -> String {

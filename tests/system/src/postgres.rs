@@ -21,21 +21,52 @@ impl Postgres {
     pub fn start(settings: &[&str]) -> Self {
         let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
         chown(&directory, unprivileged_user(), None).unwrap();
-        output(tool("initdb", directory.path()).args(["-D", "data", "-U", "postgres", "-A", "trust", "--no-sync"]));
+        output(tool("initdb", directory.path()).args([
+            "-D",
+            "data",
+            "-U",
+            "postgres",
+            "-A",
+            "trust",
+            "--no-sync",
+        ]));
         let mut command = tool("postgres", directory.path());
-        command.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string(), "-c", "lc_messages=C"]);
+        command.args([
+            "-D",
+            "data",
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+            "-p",
+            &port.to_string(),
+            "-c",
+            "lc_messages=C",
+        ]);
         command.args(settings.iter().flat_map(|setting| ["-c", setting]));
-        Self { port, process: launch(&mut command), command, directory }
+        Self {
+            port,
+            process: launch(&mut command),
+            command,
+            directory,
+        }
     }
 
     /// Restarts it so that it takes TLS connections alone.
     pub fn require_tls(&mut self, certificate: &Certificate) {
         let data = self.directory.path().join("data");
-        for (file, name) in [(&certificate.certificate, "server.crt"), (&certificate.key, "server.key")] {
+        for (file, name) in [
+            (&certificate.certificate, "server.crt"),
+            (&certificate.key, "server.key"),
+        ] {
             fs::copy(file, data.join(name)).unwrap();
             chown(data.join(name), unprivileged_user(), None).unwrap();
         }
-        fs::write(data.join("pg_hba.conf"), "hostssl all all 127.0.0.1/32 trust\n").unwrap();
+        fs::write(
+            data.join("pg_hba.conf"),
+            "hostssl all all 127.0.0.1/32 trust\n",
+        )
+        .unwrap();
         self.command.args(["-c", "ssl=on"]);
         self.kill();
         self.start_again();
@@ -53,7 +84,11 @@ impl Postgres {
     /// Signals the server and each of its backends.
     pub fn signal(&mut self, signal: Signal) {
         self.process.signal(signal);
-        output(Command::new("pkill").args([&format!("-{}", signal.as_raw()), "-P", &self.process.id().to_string()]));
+        output(Command::new("pkill").args([
+            &format!("-{}", signal.as_raw()),
+            "-P",
+            &self.process.id().to_string(),
+        ]));
     }
 
     /// Ends it with no checkpoint, as a crash would.
@@ -87,7 +122,10 @@ fn tool(name: &str, directory: &Path) -> Command {
 
 /// Debian keeps the server's programs off the path.
 fn program(name: &str) -> PathBuf {
-    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let versions = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
     versions
         .map(|version| version.path().join("bin").join(name))
         .filter(|path| path.exists())

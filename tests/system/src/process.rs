@@ -22,8 +22,16 @@ impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let append = || File::options().append(true).open(&log).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(append()).stderr(append()).spawn();
-        Self { child: child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program())), log }
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(append())
+            .stderr(append())
+            .spawn();
+        Self {
+            child: child
+                .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program())),
+            log,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -39,8 +47,13 @@ impl Process {
         until(text, || {
             let has_ended = self.child.try_wait().unwrap().is_some();
             let log = self.log();
-            let rest = log.split_once(text).and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
-            assert!(rest.is_some() || !has_ended, "it ended without {text:?}:\n{log}");
+            let rest = log
+                .split_once(text)
+                .and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned()));
+            assert!(
+                rest.is_some() || !has_ended,
+                "it ended without {text:?}:\n{log}"
+            );
             rest
         })
     }
@@ -66,14 +79,24 @@ impl Drop for Process {
 
 /// Runs a command that must succeed, and gives its trimmed output.
 pub fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
 /// Whom to run a server as, if that is not this user. Postgres and PgBouncer refuse to run as root.
 pub(crate) fn unprivileged_user() -> Option<u32> {
-    rustix::process::geteuid().is_root().then(|| output(Command::new("id").args(["-u", "nobody"])).parse().unwrap())
+    rustix::process::geteuid().is_root().then(|| {
+        output(Command::new("id").args(["-u", "nobody"]))
+            .parse()
+            .unwrap()
+    })
 }
 
 pub(crate) fn unprivileged(program: &Path, directory: &Path) -> Command {
@@ -100,7 +123,10 @@ pub fn until<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
 /// Below the ports that the system hands out, so that none is taken while its server restarts.
 /// The port 10,000 higher, which a Redis Cluster node needs, is free too.
 pub fn free_port() -> u16 {
-    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(10_000..19_000)));
+    static NEXT: LazyLock<AtomicU16> =
+        LazyLock::new(|| AtomicU16::new(fastrand::u16(10_000..19_000)));
     let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
-    until("a free port", || Some(NEXT.fetch_add(1, Ordering::Relaxed)).filter(|p| is_free(*p) && is_free(p + 10_000)))
+    until("a free port", || {
+        Some(NEXT.fetch_add(1, Ordering::Relaxed)).filter(|p| is_free(*p) && is_free(p + 10_000))
+    })
 }

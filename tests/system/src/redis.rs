@@ -17,18 +17,40 @@ impl Redis {
     pub fn start(options: &str) -> Self {
         let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
         let mut command = Command::new("redis-server");
-        command.current_dir(&directory).args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]);
+        command.current_dir(&directory).args([
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+            "--port",
+            &port.to_string(),
+        ]);
         command.args(options.split_whitespace());
-        Self { port, process: launch(&mut command), command, _directory: directory }
+        Self {
+            port,
+            process: launch(&mut command),
+            command,
+            _directory: directory,
+        }
     }
 
     /// Three primaries that share the slots.
     pub fn cluster() -> [Self; 3] {
         let nodes = [(); 3].map(|()| Self::start("--cluster-enabled yes"));
-        let addresses = nodes.each_ref().map(|node| format!("127.0.0.1:{}", node.port));
-        output(Command::new("redis-cli").args(["--cluster", "create"]).args(addresses).arg("--cluster-yes"));
+        let addresses = nodes
+            .each_ref()
+            .map(|node| format!("127.0.0.1:{}", node.port));
+        output(
+            Command::new("redis-cli")
+                .args(["--cluster", "create"])
+                .args(addresses)
+                .arg("--cluster-yes"),
+        );
         until("the cluster is up", || {
-            nodes.iter().all(|node| node.cli("cluster info").contains("cluster_state:ok")).then_some(())
+            nodes
+                .iter()
+                .all(|node| node.cli("cluster info").contains("cluster_state:ok"))
+                .then_some(())
         });
         nodes
     }
@@ -39,7 +61,11 @@ impl Redis {
 
     /// Runs a command, whose words are parted by spaces.
     pub fn cli(&self, command: &str) -> String {
-        output(Command::new("redis-cli").args(["-p", &self.port.to_string()]).args(command.split_whitespace()))
+        output(
+            Command::new("redis-cli")
+                .args(["-p", &self.port.to_string()])
+                .args(command.split_whitespace()),
+        )
     }
 
     pub fn signal(&mut self, signal: Signal) {

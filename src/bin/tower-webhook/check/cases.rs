@@ -44,8 +44,12 @@ pub fn all(target: &Target, options: &Options, secret: &str) -> Result<Vec<Case>
     use Expect::{Accepted, AcceptedOrRetry, Refused};
 
     let (ours, theirs) = (secret.to_owned(), options.scheme.generate_secret()?);
-    let signer_with =
-        |secrets: &[&String]| target.signer(options, &secrets.iter().copied().cloned().collect::<Vec<String>>());
+    let signer_with = |secrets: &[&String]| {
+        target.signer(
+            options,
+            &secrets.iter().copied().cloned().collect::<Vec<String>>(),
+        )
+    };
     let signer = signer_with(&[&ours])?;
     let fresh = |age: i32| one_event(&signer, None, age);
     let event = || fresh(0).sign_test_event();
@@ -53,10 +57,22 @@ pub fn all(target: &Target, options: &Options, secret: &str) -> Result<Vec<Case>
 
     let is_json = event()?.body().starts_with(b"{") || event()?.body().starts_with(b"[");
     let non_ascii = edited(&fresh(0), |text| {
-        text.replace("Hello", if is_json { "Grüße, 世界 🦀" } else { "Gr%C3%BC%C3%9Fe+%F0%9F%A6%80" })
+        text.replace(
+            "Hello",
+            if is_json {
+                "Grüße, 世界 🦀"
+            } else {
+                "Gr%C3%BC%C3%9Fe+%F0%9F%A6%80"
+            },
+        )
     })?;
     let odd_spacing = edited(&fresh(0), |text| match is_json {
-        true => text.replace("{\"", "{\n\t \"").replace("\":", "\" :  ").replace("Hello", r"a\/b \u00e9") + "\r\n",
+        true => {
+            text.replace("{\"", "{\n\t \"")
+                .replace("\":", "\" :  ")
+                .replace("Hello", r"a\/b \u00e9")
+                + "\r\n"
+        }
         false => text.replace("Hello", "a+b%20c"),
     })?;
 
@@ -67,7 +83,11 @@ pub fn all(target: &Target, options: &Options, secret: &str) -> Result<Vec<Case>
         false => one_event(&signer, Some(&root), 0).sign(first.body().clone())?,
     };
 
-    let tampered = event()?.map(|body| String::from_utf8_lossy(&body).replace("Hello", "Hellp").into());
+    let tampered = event()?.map(|body| {
+        String::from_utf8_lossy(&body)
+            .replace("Hello", "Hellp")
+            .into()
+    });
     let mut unsigned = event()?;
     unsigned.headers_mut().remove(&signature);
     let mut truncated = event()?;
@@ -75,10 +95,15 @@ pub fn all(target: &Target, options: &Options, secret: &str) -> Result<Vec<Case>
         // Twelve characters are whole bytes in both hex and base64, so the rest still decodes.
         *value = HeaderValue::from_bytes(&value.as_bytes()[..value.len() - 12])?;
     }
-    let rotating =
-        vec![signer_with(&[&theirs, &ours])?.sign_test_event()?, signer_with(&[&ours, &theirs])?.sign_test_event()?];
+    let rotating = vec![
+        signer_with(&[&theirs, &ours])?.sign_test_event()?,
+        signer_with(&[&ours, &theirs])?.sign_test_event()?,
+    ];
 
-    let case = |name: &'static str, expect: Expect, requests: Vec<Request<Bytes>>, mend: &'static str| Case {
+    let case = |name: &'static str,
+                expect: Expect,
+                requests: Vec<Request<Bytes>>,
+                mend: &'static str| Case {
         name,
         expect,
         requests,
@@ -109,7 +134,12 @@ pub fn all(target: &Target, options: &Options, secret: &str) -> Result<Vec<Case>
             vec![event()?; 2],
             "answer 2xx to an event that is already handled, or the sender goes on retrying",
         ),
-        case("redelivery", Accepted, vec![first, again], "answer 2xx when a handled event is signed and sent again"),
+        case(
+            "redelivery",
+            Accepted,
+            vec![first, again],
+            "answer 2xx when a handled event is signed and sent again",
+        ),
         case(
             "concurrent copies",
             AcceptedOrRetry,
@@ -122,14 +152,24 @@ pub fn all(target: &Target, options: &Options, secret: &str) -> Result<Vec<Case>
             vec![fresh(FAR).sign_test_event()?],
             "refuse a timestamp from before the window, or a captured request can be replayed",
         ),
-        case("future", Refused, vec![fresh(-FAR).sign_test_event()?], "check the window in both directions"),
+        case(
+            "future",
+            Refused,
+            vec![fresh(-FAR).sign_test_event()?],
+            "check the window in both directions",
+        ),
         case(
             "tampered",
             Refused,
             vec![tampered],
             "compare the signature with one made over the body, and answer 401 when they differ",
         ),
-        case("unsigned", Refused, vec![unsigned], "answer 401 when the signature header is missing"),
+        case(
+            "unsigned",
+            Refused,
+            vec![unsigned],
+            "answer 401 when the signature header is missing",
+        ),
         case(
             "truncated signature",
             Refused,
@@ -147,8 +187,18 @@ pub fn all(target: &Target, options: &Options, secret: &str) -> Result<Vec<Case>
 
 /// The header that changes with the secret and with nothing else.
 fn signature_header(signer: &Signer, other: &Signer) -> Result<HeaderName, Error> {
-    let sign = |signer: &Signer| signer.with_id("id").with_timestamp(std::time::UNIX_EPOCH).sign_test_event();
+    let sign = |signer: &Signer| {
+        signer
+            .with_id("id")
+            .with_timestamp(std::time::UNIX_EPOCH)
+            .sign_test_event()
+    };
     let (ours, theirs) = (sign(signer)?, sign(other)?);
     let differs = |name: &&HeaderName| ours.headers().get(*name) != theirs.headers().get(*name);
-    Ok(ours.headers().keys().find(differs).ok_or("the scheme has no signature header")?.clone())
+    Ok(ours
+        .headers()
+        .keys()
+        .find(differs)
+        .ok_or("the scheme has no signature header")?
+        .clone())
 }

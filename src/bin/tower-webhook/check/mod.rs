@@ -47,25 +47,40 @@ enum Verdict {
 pub fn run(Args { target }: &Args, options: &Options) -> Result<bool, Error> {
     let secrets = options.secrets()?;
     let newest = secrets.first().ok_or("there is no secret")?;
-    let reference = options.verifier(&options.scheme, &target.origin()).secrets([newest]).build()?;
+    let reference = options
+        .verifier(&options.scheme, &target.origin())
+        .secrets([newest])
+        .build()?;
 
     let mut rows: Vec<Row> = Vec::new();
     for case in cases::all(target, options, newest)? {
         // Where the scheme itself gives the other verdict, it signs no time, or never signs twice.
-        let applies =
-            case.requests.iter().all(|request| reference.verify(request).is_err() == (case.expect == Expect::Refused));
-        let replies = if applies { send(target, &case) } else { Vec::new() };
+        let applies = case
+            .requests
+            .iter()
+            .all(|request| reference.verify(request).is_err() == (case.expect == Expect::Refused));
+        let replies = if applies {
+            send(target, &case)
+        } else {
+            Vec::new()
+        };
         if let ([], [Err(error)]) = (&rows[..], &replies[..]) {
             return Err(error.as_str().into());
         }
-        let accepts_valid = rows.first().is_none_or(|valid| valid.verdict == Verdict::Held);
+        let accepts_valid = rows
+            .first()
+            .is_none_or(|valid| valid.verdict == Verdict::Held);
         let verdict = match (applies, holds(case.expect, &replies)) {
             (false, _) => Verdict::NotApplicable,
             (true, false) => Verdict::Failed,
             (true, true) if case.expect == Expect::Refused && !accepts_valid => Verdict::Unclear,
             (true, true) => Verdict::Held,
         };
-        rows.push(Row { case, replies, verdict });
+        rows.push(Row {
+            case,
+            replies,
+            verdict,
+        });
     }
 
     let passed = rows.iter().all(|row| row.verdict != Verdict::Failed);
@@ -81,8 +96,12 @@ pub fn run(Args { target }: &Args, options: &Options) -> Result<bool, Error> {
 }
 
 fn send(target: &Target, case: &Case) -> Vec<Reply> {
-    let post =
-        |request: &Request<Bytes>| target.post(request).map(|answer| answer.status).map_err(|error| error.to_string());
+    let post = |request: &Request<Bytes>| {
+        target
+            .post(request)
+            .map(|answer| answer.status)
+            .map_err(|error| error.to_string())
+    };
     if case.expect != Expect::AcceptedOrRetry {
         return case.requests.iter().map(post).collect();
     }
@@ -95,14 +114,23 @@ fn send(target: &Target, case: &Case) -> Vec<Reply> {
             })
         };
         let threads: Vec<_> = case.requests.iter().map(race).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Err("the request panicked".into()))).collect()
+        threads
+            .into_iter()
+            .map(|thread| {
+                thread
+                    .join()
+                    .unwrap_or_else(|_| Err("the request panicked".into()))
+            })
+            .collect()
     });
     replies.sort();
     replies
 }
 
 fn holds(expect: Expect, replies: &[Reply]) -> bool {
-    let all = |is_due: fn(&StatusCode) -> bool| replies.iter().all(|reply| reply.as_ref().is_ok_and(is_due));
+    let all = |is_due: fn(&StatusCode) -> bool| {
+        replies.iter().all(|reply| reply.as_ref().is_ok_and(is_due))
+    };
     match expect {
         Expect::Accepted => all(StatusCode::is_success),
         Expect::Refused => all(StatusCode::is_client_error),
@@ -114,8 +142,16 @@ fn holds(expect: Expect, replies: &[Reply]) -> bool {
 }
 
 fn print(rows: &[Row]) {
-    println!("{FAINT}{:<8}{:<21}{:<12}got{FAINT:#}", "result", "delivery", "due");
-    for Row { case, replies, verdict } in rows {
+    println!(
+        "{FAINT}{:<8}{:<21}{:<12}got{FAINT:#}",
+        "result", "delivery", "due"
+    );
+    for Row {
+        case,
+        replies,
+        verdict,
+    } in rows
+    {
         let (style, word) = match verdict {
             Verdict::Held => (GOOD, "ok"),
             Verdict::Failed => (BAD, "FAIL"),
@@ -124,7 +160,12 @@ fn print(rows: &[Row]) {
         };
         let mut got: Vec<String> = replies
             .iter()
-            .map(|reply| reply.as_ref().map_or_else(|error| printable(error), |status| status.as_str().to_owned()))
+            .map(|reply| {
+                reply.as_ref().map_or_else(
+                    |error| printable(error),
+                    |status| status.as_str().to_owned(),
+                )
+            })
             .collect();
         got.dedup();
         let remark = match verdict {
@@ -132,7 +173,12 @@ fn print(rows: &[Row]) {
             Verdict::NotApplicable => "does not apply to this sender",
             Verdict::Held | Verdict::Failed => "",
         };
-        println!("{style}{word:<8}{style:#}{:<21}{:<12}{}{remark}", case.name, case.expect.describe(), got.join(", "));
+        println!(
+            "{style}{word:<8}{style:#}{:<21}{:<12}{}{remark}",
+            case.name,
+            case.expect.describe(),
+            got.join(", ")
+        );
         if *verdict == Verdict::Failed {
             println!("{:<8}mend: {}", "", case.mend);
         }

@@ -19,7 +19,10 @@ const EVENTS_FOR_EACH_KILL: usize = 100;
 
 fn storm(fleet: &Fleet) {
     let mut replicas = [(); 3].map(|()| fleet.replica());
-    let (urls, next) = (&RwLock::new(replicas.each_ref().map(|replica| replica.url.clone())), &AtomicUsize::new(0));
+    let (urls, next) = (
+        &RwLock::new(replicas.each_ref().map(|replica| replica.url.clone())),
+        &AtomicUsize::new(0),
+    );
     let send = move |mut rng: Rng| {
         while let id @ 0..EVENTS = next.fetch_add(1, SeqCst) {
             let body = format!(r#"{{"millis":{},"failures_in_100":20}}"#, rng.u8(..30));
@@ -30,13 +33,18 @@ fn storm(fleet: &Fleet) {
                 });
                 if round == 0 {
                     // Here, so that the second round cannot make up for a false acknowledgement.
-                    assert!(fleet.journal().contains(&format!("handled {id}\n")), "event {id}");
+                    assert!(
+                        fleet.journal().contains(&format!("handled {id}\n")),
+                        "event {id}"
+                    );
                 }
             }
         }
     };
     thread::scope(|scope| {
-        let senders: Vec<_> = (0..SENDERS).map(|seed| scope.spawn(move || send(Rng::with_seed(seed)))).collect();
+        let senders: Vec<_> = (0..SENDERS)
+            .map(|seed| scope.spawn(move || send(Rng::with_seed(seed))))
+            .collect();
         let (mut rng, mut kills) = (Rng::with_seed(SENDERS), 0);
         while !senders.iter().all(|sender| sender.is_finished()) {
             thread::sleep(Duration::from_millis(rng.u64(..50)));
@@ -50,16 +58,29 @@ fn storm(fleet: &Fleet) {
         assert!(kills >= 10, "only {kills} kills");
     });
     let journal = fleet.journal();
-    let started: Vec<_> = journal.lines().filter(|line| line.starts_with("started")).collect();
+    let started: Vec<_> = journal
+        .lines()
+        .filter(|line| line.starts_with("started"))
+        .collect();
     assert_eq!(started.iter().collect::<HashSet<_>>().len(), EVENTS);
-    assert!(started.len() > EVENTS + 200, "too few runs failed or were cut off");
+    assert!(
+        started.len() > EVENTS + 200,
+        "too few runs failed or were cut off"
+    );
 }
 
 fn storm_with_transactions(isolation: &str, is_pooled: bool) {
     let postgres = Postgres::start(&["fsync=off", "max_connections=200"]);
     let pooler = is_pooled.then(|| PgBouncer::start(&postgres));
-    storm(&Fleet::committing(&postgres, pooler.as_ref().map_or(postgres.url(), PgBouncer::url), isolation));
-    assert_eq!(postgres.sql("SELECT count(*), count(DISTINCT id) FROM effects"), format!("{EVENTS}|{EVENTS}"));
+    storm(&Fleet::committing(
+        &postgres,
+        pooler.as_ref().map_or(postgres.url(), PgBouncer::url),
+        isolation,
+    ));
+    assert_eq!(
+        postgres.sql("SELECT count(*), count(DISTINCT id) FROM effects"),
+        format!("{EVENTS}|{EVENTS}")
+    );
 }
 
 #[test]

@@ -23,7 +23,10 @@ fn the_template_passes_with_the_table_that_the_readme_shows() {
     let template = Receiver::template(&[]);
     let run = cli(&format!("check {}", template.url));
     assert_eq!(run.code, 0);
-    assert_has(&run.out, "12 held, 0 failed.\nNot visible from outside: whether a duplicate ran the handler again");
+    assert_has(
+        &run.out,
+        "12 held, 0 failed.\nNot visible from outside: whether a duplicate ran the handler again",
+    );
     assert_has(include_str!("../../../../README.md"), &run.out);
 }
 
@@ -32,9 +35,12 @@ fn the_template_passes_under_every_scheme() {
     for scheme in Scheme::presets() {
         let name = scheme.name();
         let secret = scheme.generate_secret().unwrap();
-        let key = crate::support::signer(name, &secret).public_key().unwrap_or(secret.clone());
+        let key = crate::support::signer(name, &secret)
+            .public_key()
+            .unwrap_or(secret.clone());
         let origin = ("WEBHOOK_PUBLIC_ORIGIN", "https://example.com");
-        let template = Receiver::template(&[("WEBHOOK_SCHEME", name), ("WEBHOOK_SECRETS", &key), origin]);
+        let template =
+            Receiver::template(&[("WEBHOOK_SCHEME", name), ("WEBHOOK_SECRETS", &key), origin]);
         let run = |command| {
             let arguments = format!("{command} {}?x=1 --scheme {name} --json", template.url);
             Run::of(cli_command(&arguments, &secret).envs([origin]), b"")
@@ -43,12 +49,18 @@ fn the_template_passes_under_every_scheme() {
 
         let skipped = match name {
             "standard" | "stripe" | "paddle" | "polar" => &[][..],
-            "github" | "shopify" | "razorpay" | "square" | "twilio" => &["stale", "future", "two signatures"],
+            "github" | "shopify" | "razorpay" | "square" | "twilio" => {
+                &["stale", "future", "two signatures"]
+            }
             _ => &["two signatures"],
         };
         let check = run("check");
         assert_eq!(with_result(&check, "not_applicable"), skipped, "{name}");
-        assert_eq!((check.code, with_result(&check, "held").len()), (0, 12 - skipped.len()), "{name}: {check:?}");
+        assert_eq!(
+            (check.code, with_result(&check, "held").len()),
+            (0, 12 - skipped.len()),
+            "{name}: {check:?}"
+        );
     }
 }
 
@@ -56,7 +68,16 @@ fn the_template_passes_under_every_scheme() {
 fn an_endpoint_that_accepts_everything_fails_and_is_told_how_to_mend() {
     let url = serve(Router::new().route("/", post(async || ())));
     let run = cli(&format!("check {url} --json"));
-    assert_eq!(with_result(&run, "failed"), ["stale", "future", "tampered", "unsigned", "truncated signature"]);
+    assert_eq!(
+        with_result(&run, "failed"),
+        [
+            "stale",
+            "future",
+            "tampered",
+            "unsigned",
+            "truncated signature"
+        ]
+    );
     let run = cli(&format!("check {url}"));
     assert_eq!(run.code, 1);
     assert_has(
@@ -67,9 +88,18 @@ fn an_endpoint_that_accepts_everything_fails_and_is_told_how_to_mend() {
 
 #[test]
 fn an_endpoint_that_refuses_everything_gets_no_credit_for_it() {
-    let run =
-        cli(&format!("check {} --json", serve(Router::new().route("/", post(async || StatusCode::UNAUTHORIZED)))));
-    assert_eq!((run.code, with_result(&run, "held").len(), with_result(&run, "unclear").len()), (1, 0, 5));
+    let run = cli(&format!(
+        "check {} --json",
+        serve(Router::new().route("/", post(async || StatusCode::UNAUTHORIZED)))
+    ));
+    assert_eq!(
+        (
+            run.code,
+            with_result(&run, "held").len(),
+            with_result(&run, "unclear").len()
+        ),
+        (1, 0, 5)
+    );
 }
 
 #[test]
@@ -80,8 +110,14 @@ fn an_endpoint_that_verifies_trimmed_text_fails_that_case_alone() {
             let (head, body) = request.into_parts();
             let body = to_bytes(body, 10_000).await.unwrap();
             let request = http::Request::from_parts(head, body.slice_ref(body.trim_ascii()));
-            Verifier::new(Scheme::standard(), [SECRET]).unwrap().verify(&request).map(drop)
+            Verifier::new(Scheme::standard(), [SECRET])
+                .unwrap()
+                .verify(&request)
+                .map(drop)
         }),
     ));
-    assert_eq!(with_result(&cli(&format!("check {url} --json")), "failed"), ["odd spacing"]);
+    assert_eq!(
+        with_result(&cli(&format!("check {url} --json")), "failed"),
+        ["odd spacing"]
+    );
 }

@@ -11,50 +11,129 @@ use crate::support::*;
 fn usage_and_connection_errors_exit_with_2_and_name_their_cause() {
     let closed = format!("http://127.0.0.1:{}", free_port());
     for (arguments, secrets, message) in [
-        (format!("send {closed}"), SECRET, format!("error: no answer from {closed}: ")),
-        (format!("check {closed}"), SECRET, format!("error: no answer from {closed}: ")),
-        (format!("send {closed}"), "whsec_hunter2!", "error: WEBHOOK_SECRETS: secret 1 is not valid base64\n".into()),
-        (format!("send {closed}"), "hunter2,hunter2hunter2", "put the secrets in a file".into()),
-        (format!("send {closed} --scheme strype"), SECRET, "the known ones are standard, linkharbor, stripe".into()),
-        (format!("send {closed} --redelivery-of a"), SECRET, "--redelivery-of is for linkharbor".into()),
-        (format!("send {closed} --body no-such-file"), SECRET, "error: cannot read no-such-file: ".into()),
-        (format!("send {closed} --repeat 0"), SECRET, "--repeat".into()),
-        ("send localhost:3000".into(), SECRET, "a URL must start with http:// or https://".into()),
-        ("verify -".into(), SECRET, "error: - is not an HTTP request: it does not start with a request line".into()),
-        ("secret --key-pair --scheme stripe".into(), SECRET, "error: stripe has no key pairs".into()),
+        (
+            format!("send {closed}"),
+            SECRET,
+            format!("error: no answer from {closed}: "),
+        ),
+        (
+            format!("check {closed}"),
+            SECRET,
+            format!("error: no answer from {closed}: "),
+        ),
+        (
+            format!("send {closed}"),
+            "whsec_hunter2!",
+            "error: WEBHOOK_SECRETS: secret 1 is not valid base64\n".into(),
+        ),
+        (
+            format!("send {closed}"),
+            "hunter2,hunter2hunter2",
+            "put the secrets in a file".into(),
+        ),
+        (
+            format!("send {closed} --scheme strype"),
+            SECRET,
+            "the known ones are standard, linkharbor, stripe".into(),
+        ),
+        (
+            format!("send {closed} --redelivery-of a"),
+            SECRET,
+            "--redelivery-of is for linkharbor".into(),
+        ),
+        (
+            format!("send {closed} --body no-such-file"),
+            SECRET,
+            "error: cannot read no-such-file: ".into(),
+        ),
+        (
+            format!("send {closed} --repeat 0"),
+            SECRET,
+            "--repeat".into(),
+        ),
+        (
+            "send localhost:3000".into(),
+            SECRET,
+            "a URL must start with http:// or https://".into(),
+        ),
+        (
+            "verify -".into(),
+            SECRET,
+            "error: - is not an HTTP request: it does not start with a request line".into(),
+        ),
+        (
+            "secret --key-pair --scheme stripe".into(),
+            SECRET,
+            "error: stripe has no key pairs".into(),
+        ),
     ] {
         let run = Run::of(&mut cli_command(&arguments, secrets), b"");
         assert_has(&run.err, &message);
-        assert!(run.code == 2 && !run.err.contains("hunter2") && !run.err.contains('\x1B'), "{run:?}");
+        assert!(
+            run.code == 2 && !run.err.contains("hunter2") && !run.err.contains('\x1B'),
+            "{run:?}"
+        );
     }
-    let run = Run::of(program("tower-webhook").args(["verify", "-", "--json"]), b"");
-    assert_eq!((run.code, &run.json()["error"]), (2, &"no secret: set WEBHOOK_SECRETS, or give --secrets-file".into()));
+    let run = Run::of(
+        program("tower-webhook").args(["verify", "-", "--json"]),
+        b"",
+    );
+    assert_eq!(
+        (run.code, &run.json()["error"]),
+        (
+            2,
+            &"no secret: set WEBHOOK_SECRETS, or give --secrets-file".into()
+        )
+    );
 }
 
 #[test]
 fn a_secrets_file_reads_as_it_does_in_the_library() {
-    let (file, request) = (tempfile::NamedTempFile::new().unwrap(), capture(&event("a", "")));
+    let (file, request) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        capture(&event("a", "")),
+    );
     let verify = |bytes: &[u8]| {
         fs::write(&file, bytes).unwrap();
-        Run::of(cli_command("verify - --json", "ignored").arg("--secrets-file").arg(file.path()), &request).json()
+        Run::of(
+            cli_command("verify - --json", "ignored")
+                .arg("--secrets-file")
+                .arg(file.path()),
+            &request,
+        )
+        .json()
     };
     assert_eq!(
         verify(format!("\u{FEFF}# newest first\r\nwhsec_bmV3\r\n\r\n {SECRET} \r\n").as_bytes())["secret_index"],
         1
     );
-    assert_has(&verify(b"\xFF\xFEw\0")["error"], "the file is not UTF-8; save it as UTF-8");
-    assert_has(&verify(b"# settings\nNODE_ENV=production\n")["error"], "line 2 looks like a NAME=value line");
+    assert_has(
+        &verify(b"\xFF\xFEw\0")["error"],
+        "the file is not UTF-8; save it as UTF-8",
+    );
+    assert_has(
+        &verify(b"# settings\nNODE_ENV=production\n")["error"],
+        "line 2 looks like a NAME=value line",
+    );
     assert_has(&verify(b"\n")["error"], "there is no secret");
 }
 
 #[test]
 fn secret_makes_what_a_sender_and_a_receiver_need() {
-    let arguments = Scheme::presets().map(|scheme| (scheme, "")).chain([(Scheme::standard(), "--key-pair")]);
+    let arguments = Scheme::presets()
+        .map(|scheme| (scheme, ""))
+        .chain([(Scheme::standard(), "--key-pair")]);
     for (scheme, option) in arguments {
-        let made = cli(&format!("secret --json --scheme {} {option}", scheme.name())).json();
-        let [signing, receiving] =
-            ["private_key", "public_key"].map(|name| made["secret"].as_str().or(made[name].as_str()));
-        let request = signer(scheme.name(), signing.unwrap()).sign_test_event().unwrap();
+        let made = cli(&format!(
+            "secret --json --scheme {} {option}",
+            scheme.name()
+        ))
+        .json();
+        let [signing, receiving] = ["private_key", "public_key"]
+            .map(|name| made["secret"].as_str().or(made[name].as_str()));
+        let request = signer(scheme.name(), signing.unwrap())
+            .sign_test_event()
+            .unwrap();
         Verifier::builder(scheme)
             .secrets(receiving)
             .public_origin("http://localhost")
@@ -64,5 +143,8 @@ fn secret_makes_what_a_sender_and_a_receiver_need() {
             .unwrap();
     }
     assert!(matches!(cli("secret").out, text if text.starts_with("whsec_") && text.len() == 51));
-    assert_has(cli("secret --key-pair").out, "\npublic key, for receivers:  whpk_");
+    assert_has(
+        cli("secret --key-pair").out,
+        "\npublic key, for receivers:  whpk_",
+    );
 }

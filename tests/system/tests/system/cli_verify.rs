@@ -11,13 +11,17 @@ use crate::support::*;
 const BODY: &str = r#"{"type":"user.created","data":{"a":[1,{}],"b":"x, \"y\": z"}}"#;
 
 fn verify(options: &str, secret: &str, capture: &[u8]) -> Run {
-    Run::of(&mut cli_command(&format!("verify - {options}"), secret), capture)
+    Run::of(
+        &mut cli_command(&format!("verify - {options}"), secret),
+        capture,
+    )
 }
 
 #[test]
 fn an_old_capture_is_valid_and_its_age_is_told_apart() {
-    let signer =
-        signer("standard", SECRET).with_id("evt_1").with_timestamp(SystemTime::now() - Duration::from_secs(9000));
+    let signer = signer("standard", SECRET)
+        .with_id("evt_1")
+        .with_timestamp(SystemTime::now() - Duration::from_secs(9000));
     let capture = capture(&signer.sign(BODY).unwrap());
     let run = verify("", &format!("whsec_bmV3,{SECRET}"), &capture);
     assert_eq!(run.code, 0);
@@ -28,7 +32,10 @@ fn an_old_capture_is_valid_and_its_age_is_told_apart() {
     assert_has(&run.out, "\nevent      user.created\ndedup key  evt_1\n");
 
     let run = verify("--json", SECRET, &capture).json();
-    assert_eq!((&run["valid"], &run["out_of_window"]["code"]), (&true.into(), &"timestamp_too_old".into()));
+    assert_eq!(
+        (&run["valid"], &run["out_of_window"]["code"]),
+        (&true.into(), &"timestamp_too_old".into())
+    );
     assert!((9000..9100).contains(&run["age_seconds"].as_i64().unwrap()));
 }
 
@@ -36,16 +43,26 @@ fn an_old_capture_is_valid_and_its_age_is_told_apart() {
 fn a_capture_reads_the_same_however_it_was_saved() {
     let clean = String::from_utf8(capture(&event("a", BODY))).unwrap();
     let length = format!("Content-Length: {}\r\n", BODY.len());
-    let chunks = format!("4\r\n{}\r\n{:x};ext\r\n{}\r\n0\r\n\r\n", &BODY[..4], BODY.len() - 4, &BODY[4..]);
+    let chunks = format!(
+        "4\r\n{}\r\n{:x};ext\r\n{}\r\n0\r\n\r\n",
+        &BODY[..4],
+        BODY.len() - 4,
+        &BODY[4..]
+    );
     let chunked = clean.replace(&length, "Transfer-Encoding: Chunked\r\n");
     for saved in [
         clean.replace("\r\n", "\n"),
         clean.replace(&length, ""),
-        clean.replace("HTTP/1.1", "HTTP/2").replace("webhook-", "Webhook-"),
+        clean
+            .replace("HTTP/1.1", "HTTP/2")
+            .replace("webhook-", "Webhook-"),
         format!("\u{FEFF}\r\n{clean}\n"),
         chunked.replace(BODY, &chunks),
         chunked,
-        String::from_utf8(capture(&event("a", ""))).unwrap().trim_end().to_owned(),
+        String::from_utf8(capture(&event("a", "")))
+            .unwrap()
+            .trim_end()
+            .to_owned(),
     ] {
         assert_eq!(verify("", SECRET, saved.as_bytes()).code, 0, "{saved}");
     }
@@ -54,10 +71,21 @@ fn a_capture_reads_the_same_however_it_was_saved() {
 #[test]
 fn the_signed_url_comes_from_the_capture_or_the_option() {
     let sign = |url| capture(&signer("square", "s").with_url(url).sign("{}").unwrap());
-    assert_eq!(verify("--scheme square", "s", &sign("https://example.com/a?b")).code, 0);
-    assert_eq!(verify("--scheme square", "s", &sign("https://example.org/a?b")).code, 1);
     assert_eq!(
-        verify("--scheme square --public-origin https://example.org", "s", &sign("https://example.org/a?b")).code,
+        verify("--scheme square", "s", &sign("https://example.com/a?b")).code,
+        0
+    );
+    assert_eq!(
+        verify("--scheme square", "s", &sign("https://example.org/a?b")).code,
+        1
+    );
+    assert_eq!(
+        verify(
+            "--scheme square --public-origin https://example.org",
+            "s",
+            &sign("https://example.org/a?b")
+        )
+        .code,
         0
     );
 }
@@ -74,33 +102,70 @@ fn a_mistake_in_the_body_is_named() {
         ("a\nb", b"a\r\nb\r\n", "lf_to_crlf"),
         (BODY, pretty.as_bytes(), "json_reformatted"),
         (pretty, BODY.as_bytes(), "json_reformatted"),
-        (r#"{"a": 1, "b": 2}"#, br#"{"a":1,"b":2}"#, "json_reformatted"),
+        (
+            r#"{"a": 1, "b": 2}"#,
+            br#"{"a":1,"b":2}"#,
+            "json_reformatted",
+        ),
         (BODY, &gzip.finish().unwrap(), "gzip"),
     ] {
-        let run = verify("--json", SECRET, &capture(&event("a", signed).map(|_| Bytes::copy_from_slice(arrived))));
-        assert_eq!((run.code, run.json()["cause"]["code"].as_str()), (1, Some(cause)), "{signed}");
+        let run = verify(
+            "--json",
+            SECRET,
+            &capture(&event("a", signed).map(|_| Bytes::copy_from_slice(arrived))),
+        );
+        assert_eq!(
+            (run.code, run.json()["cause"]["code"].as_str()),
+            (1, Some(cause)),
+            "{signed}"
+        );
     }
 
     // An editor changes the body and leaves Content-Length as it was.
-    let edited = String::from_utf8(capture(&event("a", BODY))).unwrap().replace(BODY, pretty);
-    assert_eq!(verify("--json", SECRET, edited.as_bytes()).json()["cause"]["code"], "json_reformatted");
+    let edited = String::from_utf8(capture(&event("a", BODY)))
+        .unwrap()
+        .replace(BODY, pretty);
+    assert_eq!(
+        verify("--json", SECRET, edited.as_bytes()).json()["cause"]["code"],
+        "json_reformatted"
+    );
 }
 
 #[test]
 fn a_mistake_in_the_secret_or_the_scheme_is_named() {
     for (scheme, key, secret, cause) in [
         ("standard", SECRET.as_bytes(), SECRET, "secret_not_decoded"),
-        ("linkharbor", b"\xC0\xFF\xEE", "c0ffee", "secret_hex_decoded"),
-        ("stripe", b"the key of the tests", SECRET, "secret_base64_decoded"),
+        (
+            "linkharbor",
+            b"\xC0\xFF\xEE",
+            "c0ffee",
+            "secret_hex_decoded",
+        ),
+        (
+            "stripe",
+            b"the key of the tests",
+            SECRET,
+            "secret_base64_decoded",
+        ),
         ("github", b"s\n", "s", "secret_newline"),
     ] {
         let parsed: Scheme = scheme.parse().unwrap();
-        let signer = Signer::new(parsed.clone(), Secrets::from_bytes(&parsed, [key]).unwrap()).unwrap();
-        let run = verify(&format!("--json --scheme {scheme}"), secret, &capture(&signer.sign(BODY).unwrap()));
+        let signer =
+            Signer::new(parsed.clone(), Secrets::from_bytes(&parsed, [key]).unwrap()).unwrap();
+        let run = verify(
+            &format!("--json --scheme {scheme}"),
+            secret,
+            &capture(&signer.sign(BODY).unwrap()),
+        );
         assert_eq!(run.json()["cause"]["code"], cause);
     }
     assert_eq!(
-        verify("", SECRET, &capture(&signer("stripe", SECRET).sign(BODY).unwrap())).out,
+        verify(
+            "",
+            SECRET,
+            &capture(&signer("stripe", SECRET).sign(BODY).unwrap())
+        )
+        .out,
         "signature  signature_missing: the webhook-signature header is missing\n\
          cause      this is how stripe signs; use --scheme stripe, in the receiver too\n"
     );

@@ -25,12 +25,20 @@ struct Shop {
 impl Shop {
     async fn open(key: DedupKey) -> Self {
         let postgres = Postgres::start(&["fsync=off"]);
-        postgres.sql("CREATE TABLE effects (id text, once int UNIQUE DEFERRABLE INITIALLY DEFERRED)");
+        postgres
+            .sql("CREATE TABLE effects (id text, once int UNIQUE DEFERRABLE INITIALLY DEFERRED)");
         let pooler = PgBouncer::start(&postgres);
         let pool = PgPool::connect(&pooler.url()).await.unwrap();
         let layer = WebhookLayer::builder(Scheme::standard().with_dedup_key(key)).secrets([SECRET]);
-        let layer = layer.store("s", PostgresStore::from_pool(&pool).await.unwrap()).lease(Duration::from_secs(3));
-        Self { layer: layer.build().unwrap(), postgres, _pooler: pooler, pool }
+        let layer = layer
+            .store("s", PostgresStore::from_pool(&pool).await.unwrap())
+            .lease(Duration::from_secs(3));
+        Self {
+            layer: layer.build().unwrap(),
+            postgres,
+            _pooler: pooler,
+            pool,
+        }
     }
 
     /// Runs `finish` on a transaction that has inserted the id. Gives the status or the rejection's code.
@@ -38,7 +46,10 @@ impl Shop {
         &self,
         id: &str,
         isolation: &'static str,
-        finish: impl FnOnce(Delivery, Transaction<'static, sqlx::Postgres>) -> F + Clone + Send + 'static,
+        finish: impl FnOnce(Delivery, Transaction<'static, sqlx::Postgres>) -> F
+        + Clone
+        + Send
+        + 'static,
     ) -> String
     where
         F: Future<Output = u16> + Send,
@@ -50,14 +61,30 @@ impl Shop {
             async move {
                 let begin = AssertSqlSafe(format!("BEGIN ISOLATION LEVEL {isolation}"));
                 let mut transaction = pool.begin_with(begin).await.unwrap();
-                let insert = sqlx::query("INSERT INTO effects VALUES ($1)").bind(delivery.id()).persistent(false);
+                let insert = sqlx::query("INSERT INTO effects VALUES ($1)")
+                    .bind(delivery.id())
+                    .persistent(false);
                 insert.execute(&mut *transaction).await.unwrap();
                 let status = finish(delivery, transaction).await;
-                Ok::<_, Infallible>(Response::builder().status(status).body(Body::empty()).unwrap())
+                Ok::<_, Infallible>(
+                    Response::builder()
+                        .status(status)
+                        .body(Body::empty())
+                        .unwrap(),
+                )
             }
         });
-        let response = self.layer.layer(handler).oneshot(event(id, "").map(Body::from)).await.unwrap();
-        response.extensions().get::<Rejection>().map_or(response.status().as_str(), |found| found.code()).to_owned()
+        let response = self
+            .layer
+            .layer(handler)
+            .oneshot(event(id, "").map(Body::from))
+            .await
+            .unwrap();
+        response
+            .extensions()
+            .get::<Rejection>()
+            .map_or(response.status().as_str(), |found| found.code())
+            .to_owned()
     }
 
     /// 201 if it commits, and 208 if it is told that it is a duplicate.
@@ -66,7 +93,8 @@ impl Shop {
     }
 
     fn rows(&self, id: &str) -> String {
-        self.postgres.sql(&format!("SELECT count(*) FROM effects WHERE id = '{id}'"))
+        self.postgres
+            .sql(&format!("SELECT count(*) FROM effects WHERE id = '{id}'"))
     }
 }
 
@@ -84,19 +112,31 @@ async fn commit(delivery: Delivery, transaction: Transaction<'static, sqlx::Post
 async fn of_two_attempts_that_both_run_one_commits() {
     let shop = Shop::open(DedupKey::id()).await;
     for isolation in ["READ COMMITTED", "REPEATABLE READ"] {
-        let (both_run, (started, mut first_runs)) = (Arc::new(Barrier::new(2)), mpsc::unbounded_channel());
+        let (both_run, (started, mut first_runs)) =
+            (Arc::new(Barrier::new(2)), mpsc::unbounded_channel());
         let finish = move |delivery, transaction| async move {
             started.send(()).unwrap();
             both_run.wait().await;
             commit(delivery, transaction).await
         };
-        let (first, second) = tokio::join!(shop.send(isolation, isolation, finish.clone()), async {
-            first_runs.recv().await;
-            shop.postgres.sql("UPDATE tower_webhook_leases SET expires_at = now()");
-            shop.send(isolation, isolation, finish).await
-        });
-        assert!(matches!([&*first, &*second], ["201", "208"] | ["208", "201"]), "{isolation}: {first} {second}");
-        assert_eq!([shop.send_plainly(isolation, isolation).await, shop.rows(isolation)], ["200", "1"]);
+        let (first, second) =
+            tokio::join!(shop.send(isolation, isolation, finish.clone()), async {
+                first_runs.recv().await;
+                shop.postgres
+                    .sql("UPDATE tower_webhook_leases SET expires_at = now()");
+                shop.send(isolation, isolation, finish).await
+            });
+        assert!(
+            matches!([&*first, &*second], ["201", "208"] | ["208", "201"]),
+            "{isolation}: {first} {second}"
+        );
+        assert_eq!(
+            [
+                shop.send_plainly(isolation, isolation).await,
+                shop.rows(isolation)
+            ],
+            ["200", "1"]
+        );
     }
 }
 
@@ -118,7 +158,10 @@ async fn a_commit_that_fails_gives_503_whatever_the_handler_says() {
         let shop = Shop::open(key).await;
         for (id, spoil) in [
             ("aborted", "SELECT 1 / 0"),
-            ("refused at the end", "INSERT INTO effects (once) VALUES (1), (1)"),
+            (
+                "refused at the end",
+                "INSERT INTO effects (once) VALUES (1), (1)",
+            ),
             ("cut off", "SELECT pg_terminate_backend(pg_backend_pid())"),
         ] {
             let careless = move |delivery: Delivery, mut transaction: Transaction<'static, _>| async move {
@@ -126,8 +169,16 @@ async fn a_commit_that_fails_gives_503_whatever_the_handler_says() {
                 let _ = delivery.commit(transaction).await;
                 204
             };
-            assert_eq!([shop.send(id, USUAL, careless).await, shop.rows(id)], ["commit_failed", "0"], "{id}");
-            assert_eq!([shop.send_plainly(id, USUAL).await, shop.rows(id)], ["201", "1"], "{id}");
+            assert_eq!(
+                [shop.send(id, USUAL, careless).await, shop.rows(id)],
+                ["commit_failed", "0"],
+                "{id}"
+            );
+            assert_eq!(
+                [shop.send_plainly(id, USUAL).await, shop.rows(id)],
+                ["201", "1"],
+                "{id}"
+            );
         }
     }
 }
@@ -141,11 +192,16 @@ async fn a_commit_that_is_dropped_half_way_is_not_acknowledged() {
          CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON effects INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()",
     );
     let impatient = |delivery: Delivery, transaction| async move {
-        tokio::time::timeout(Duration::from_secs(1), delivery.commit(transaction)).await.map_or(204, |_| 500)
+        tokio::time::timeout(Duration::from_secs(1), delivery.commit(transaction))
+            .await
+            .map_or(204, |_| 500)
     };
     assert_eq!(shop.send("a", USUAL, impatient).await, "commit_failed");
     // The first commit goes through all the same, and the retry must not add to it.
-    assert!(matches!(&*shop.send_plainly("a", USUAL).await, "200" | "208"));
+    assert!(matches!(
+        &*shop.send_plainly("a", USUAL).await,
+        "200" | "208"
+    ));
     assert_eq!(shop.rows("a"), "1");
 }
 
@@ -153,10 +209,28 @@ async fn a_commit_that_is_dropped_half_way_is_not_acknowledged() {
 #[ignore = "needs Postgres and PgBouncer"]
 async fn a_commit_stands_whatever_follows_it_until_its_record_expires() {
     let shop = Shop::open(DedupKey::id()).await;
-    assert_eq!(shop.send("a", USUAL, |delivery, transaction| commit(delivery, transaction).map(|_| 500)).await, "500");
-    assert_eq!([shop.send_plainly("a", USUAL).await, shop.rows("a")], ["200", "1"]);
-    shop.postgres.sql("UPDATE tower_webhook_done SET expires_at = now()");
-    assert_eq!([shop.send_plainly("a", "REPEATABLE READ").await, shop.rows("a")], ["201", "2"]);
+    assert_eq!(
+        shop.send("a", USUAL, |delivery, transaction| commit(
+            delivery,
+            transaction
+        )
+        .map(|_| 500))
+            .await,
+        "500"
+    );
+    assert_eq!(
+        [shop.send_plainly("a", USUAL).await, shop.rows("a")],
+        ["200", "1"]
+    );
+    shop.postgres
+        .sql("UPDATE tower_webhook_done SET expires_at = now()");
+    assert_eq!(
+        [
+            shop.send_plainly("a", "REPEATABLE READ").await,
+            shop.rows("a")
+        ],
+        ["201", "2"]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -166,12 +240,23 @@ async fn a_second_or_late_commit_is_refused() {
     let (pool, (keep, mut kept)) = (shop.pool.clone(), mpsc::unbounded_channel());
     let twice = move |delivery: Delivery, transaction| async move {
         delivery.commit(transaction).await.unwrap();
-        assert_has(delivery.commit(pool.begin().await.unwrap()).await.unwrap_err(), "has been called");
+        assert_has(
+            delivery
+                .commit(pool.begin().await.unwrap())
+                .await
+                .unwrap_err(),
+            "has been called",
+        );
         keep.send(delivery).unwrap();
         204
     };
     assert_eq!(shop.send("a", USUAL, twice).await, "204");
-    let late = kept.recv().await.unwrap().commit(shop.pool.begin().await.unwrap()).await;
+    let late = kept
+        .recv()
+        .await
+        .unwrap()
+        .commit(shop.pool.begin().await.unwrap())
+        .await;
     assert_has(late.unwrap_err(), "has answered already");
 }
 
@@ -180,5 +265,11 @@ async fn a_second_or_late_commit_is_refused() {
 async fn a_delivery_that_no_layer_has_seen_says_so() {
     let shop = Shop::open(DedupKey::id()).await;
     let delivery = signer("standard", SECRET).delivery("").unwrap();
-    assert_has(delivery.commit(shop.pool.begin().await.unwrap()).await.unwrap_err(), "did not come through");
+    assert_has(
+        delivery
+            .commit(shop.pool.begin().await.unwrap())
+            .await
+            .unwrap_err(),
+        "did not come through",
+    );
 }

@@ -16,15 +16,23 @@ use crate::support::*;
 fn the_template_serves_them_with_no_label_from_a_request() {
     let listen = format!("127.0.0.1:{}", free_port());
     let secrets = format!("whsec_bmV3,{SECRET}");
-    let template =
-        Receiver::template(&[("METRICS_LISTEN", &listen), ("WEBHOOK_SCOPE", "shop"), ("WEBHOOK_SECRETS", &secrets)]);
+    let template = Receiver::template(&[
+        ("METRICS_LISTEN", &listen),
+        ("WEBHOOK_SCOPE", "shop"),
+        ("WEBHOOK_SECRETS", &secrets),
+    ]);
     template.send("private", r#"{"type":"private"}"#);
     template.send("private", "{}");
     template.send("b", r#"{"type":"user.created"}"#);
-    post(&template.url, &event("private", "{}").map(|_| "private".into()));
+    post(
+        &template.url,
+        &event("private", "{}").map(|_| "private".into()),
+    );
 
     let scrape = || get(&format!("http://{listen}/metrics")).1;
-    let text = until("work ends", || Some(scrape()).filter(|text| text.contains(r#"in_progress{scope="shop"} 0"#)));
+    let text = until("work ends", || {
+        Some(scrape()).filter(|text| text.contains(r#"in_progress{scope="shop"} 0"#))
+    });
     for line in [
         r#"requests_total{scope="shop",outcome="handled",reason="none"} 1"#,
         r#"requests_total{scope="shop",outcome="duplicate",reason="none"} 1"#,
@@ -53,7 +61,10 @@ impl Store for Troubled {
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.0.complete(key, retention).await.and(Err(StoreError::new("a planned fault")))
+        self.0
+            .complete(key, retention)
+            .await
+            .and(Err(StoreError::new("a planned fault")))
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
@@ -70,19 +81,35 @@ async fn trouble_is_counted() {
     let recorder = PrometheusBuilder::new().build_recorder();
     let _guard = ::metrics::set_default_local_recorder(&recorder);
     let memory = MemoryStore::with_capacity(1);
-    let layer = WebhookLayer::builder(Scheme::standard()).secrets([SECRET]).store("s", Troubled(memory.clone()));
-    let service = layer.record_retry(Duration::ZERO).build().unwrap().layer(service_fn(async |_| {
-        tokio::time::sleep(Duration::from_secs(16)).await;
-        Ok::<_, Infallible>(Response::new(Body::empty()))
-    }));
-    let calls = ["a", "b"].map(|id| tokio::spawn(service.clone().oneshot(event(id, "").map(Body::from))));
+    let layer = WebhookLayer::builder(Scheme::standard())
+        .secrets([SECRET])
+        .store("s", Troubled(memory.clone()));
+    let service = layer
+        .record_retry(Duration::ZERO)
+        .build()
+        .unwrap()
+        .layer(service_fn(async |_| {
+            tokio::time::sleep(Duration::from_secs(16)).await;
+            Ok::<_, Infallible>(Response::new(Body::empty()))
+        }));
+    let calls =
+        ["a", "b"].map(|id| tokio::spawn(service.clone().oneshot(event(id, "").map(Body::from))));
     tokio::time::sleep(Duration::from_secs(1)).await;
-    assert_has(recorder.handle().render(), "tower_webhook_in_progress{scope=\"s\"} 2\n");
+    assert_has(
+        recorder.handle().render(),
+        "tower_webhook_in_progress{scope=\"s\"} 2\n",
+    );
 
     futures_util::future::join_all(calls).await;
     assert_eq!(memory.evicted_early(), 1);
     for name in ["leases_lost", "record_failures", "slow_handlers"] {
-        assert_has(recorder.handle().render(), &format!("tower_webhook_{name}_total{{scope=\"s\"}} 2\n"));
+        assert_has(
+            recorder.handle().render(),
+            &format!("tower_webhook_{name}_total{{scope=\"s\"}} 2\n"),
+        );
     }
-    assert_has(recorder.handle().render(), "tower_webhook_evicted_early_total 1\n");
+    assert_has(
+        recorder.handle().render(),
+        "tower_webhook_evicted_early_total 1\n",
+    );
 }

@@ -18,14 +18,24 @@ const FORMAT_1: &str = "
     CREATE INDEX tower_webhook_done_expires_at ON tower_webhook_done (expires_at);";
 
 async fn claim(store: &PostgresStore, id: &str) -> Claim {
-    store.claim(Key::new("billing", None, id), Token::from_bytes([0x0A; 16]), MINUTE).await.unwrap()
+    store
+        .claim(
+            Key::new("billing", None, id),
+            Token::from_bytes([0x0A; 16]),
+            MINUTE,
+        )
+        .await
+        .unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Postgres"]
 async fn it_conforms_under_every_default_isolation() {
     for isolation in ["read committed", "repeatable read", "serializable"] {
-        let postgres = Postgres::start(&["fsync=off", &format!("default_transaction_isolation={isolation}")]);
+        let postgres = Postgres::start(&[
+            "fsync=off",
+            &format!("default_transaction_isolation={isolation}"),
+        ]);
         let result = conformance::run(PostgresStore::connect(&postgres.url()).await.unwrap()).await;
         result.unwrap_or_else(|error| panic!("{isolation}: {error}"));
     }
@@ -37,7 +47,9 @@ async fn replicas_that_start_together_all_get_the_tables() {
     let postgres = Postgres::start(&["fsync=off"]);
     let url = postgres.url();
     for _ in 0..5 {
-        try_join_all((0..8).map(|_| PostgresStore::connect(&url))).await.unwrap();
+        try_join_all((0..8).map(|_| PostgresStore::connect(&url)))
+            .await
+            .unwrap();
         postgres.sql("DROP TABLE tower_webhook_leases, tower_webhook_done");
     }
 }
@@ -54,19 +66,39 @@ async fn stored_format_1_is_written_and_read() {
     };
     PostgresStore::connect(&postgres.url()).await.unwrap();
     let made = layout();
-    postgres.sql(&format!("DROP TABLE tower_webhook_leases, tower_webhook_done; {FORMAT_1}"));
+    postgres.sql(&format!(
+        "DROP TABLE tower_webhook_leases, tower_webhook_done; {FORMAT_1}"
+    ));
     assert_eq!(made, layout());
 
     postgres.sql(r"INSERT INTO tower_webhook_done VALUES ('\x5126bd1fa4c5da0e1db77d07caf30027', now() + '1 day')");
     let store = PostgresStore::connect(&postgres.url()).await.unwrap();
-    assert_eq!([claim(&store, "evt_2").await, claim(&store, "evt_1").await], [Claim::Done, Claim::Claimed]);
+    assert_eq!(
+        [claim(&store, "evt_2").await, claim(&store, "evt_1").await],
+        [Claim::Done, Claim::Claimed]
+    );
     let minutes = "ceil(extract(epoch FROM expires_at - now()) / 60)";
-    let leases = || postgres.sql(&format!("SELECT key, token, {minutes} FROM tower_webhook_leases"));
-    assert_eq!(leases(), r"\xc49ff5996c5b92ac470bb291fc5544bb|\x0a0a0a0a0a0a0a0a0a0a0a0a0a0a0a0a|1");
+    let leases = || {
+        postgres.sql(&format!(
+            "SELECT key, token, {minutes} FROM tower_webhook_leases"
+        ))
+    };
+    assert_eq!(
+        leases(),
+        r"\xc49ff5996c5b92ac470bb291fc5544bb|\x0a0a0a0a0a0a0a0a0a0a0a0a0a0a0a0a|1"
+    );
 
-    store.complete(Key::new("billing", None, "evt_1"), 10 * MINUTE).await.unwrap();
-    let done = postgres.sql(&format!("SELECT key, {minutes} FROM tower_webhook_done ORDER BY expires_at LIMIT 1"));
-    assert_eq!((&*done, &*leases()), (r"\xc49ff5996c5b92ac470bb291fc5544bb|10", ""));
+    store
+        .complete(Key::new("billing", None, "evt_1"), 10 * MINUTE)
+        .await
+        .unwrap();
+    let done = postgres.sql(&format!(
+        "SELECT key, {minutes} FROM tower_webhook_done ORDER BY expires_at LIMIT 1"
+    ));
+    assert_eq!(
+        (&*done, &*leases()),
+        (r"\xc49ff5996c5b92ac470bb291fc5544bb|10", "")
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -78,10 +110,20 @@ async fn the_users_pool_gives_its_settings_and_none_of_its_connections() {
          GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA own TO app",
         PostgresStore::SCHEMA
     ));
-    let options = PgPoolOptions::new().max_connections(1).after_connect(|connection, _| {
-        Box::pin(async { sqlx::query("SET search_path = own").execute(connection).await.map(drop) })
-    });
-    let pool = options.connect(&postgres.url().replace("postgres@", "app@")).await.unwrap();
+    let options = PgPoolOptions::new()
+        .max_connections(1)
+        .after_connect(|connection, _| {
+            Box::pin(async {
+                sqlx::query("SET search_path = own")
+                    .execute(connection)
+                    .await
+                    .map(drop)
+            })
+        });
+    let pool = options
+        .connect(&postgres.url().replace("postgres@", "app@"))
+        .await
+        .unwrap();
     let store = PostgresStore::from_pool(&pool).await.unwrap();
     let _busy_handler = pool.begin().await.unwrap();
     conformance::run(store).await.unwrap();
@@ -93,11 +135,25 @@ async fn statements_that_are_never_answered_do_not_keep_the_pool() {
     let postgres = Postgres::start(&["fsync=off"]);
     let store = PostgresStore::connect(&postgres.url()).await.unwrap();
     claim(&store, "stuck").await;
-    let mut blocker = sqlx::PgPool::connect(&postgres.url()).await.unwrap().begin().await.unwrap();
-    sqlx::query("SELECT FROM tower_webhook_leases FOR UPDATE").execute(&mut *blocker).await.unwrap();
+    let mut blocker = sqlx::PgPool::connect(&postgres.url())
+        .await
+        .unwrap()
+        .begin()
+        .await
+        .unwrap();
+    sqlx::query("SELECT FROM tower_webhook_leases FOR UPDATE")
+        .execute(&mut *blocker)
+        .await
+        .unwrap();
 
-    let stuck = (0..8).map(|_| tokio::time::timeout(Duration::from_secs(2), claim(&store, "stuck")));
-    assert!(futures_util::future::join_all(stuck).await.iter().all(Result::is_err));
+    let stuck =
+        (0..8).map(|_| tokio::time::timeout(Duration::from_secs(2), claim(&store, "stuck")));
+    assert!(
+        futures_util::future::join_all(stuck)
+            .await
+            .iter()
+            .all(Result::is_err)
+    );
     assert_eq!(claim(&store, "other").await, Claim::Claimed);
 }
 
@@ -108,8 +164,12 @@ fn a_connection_that_cannot_write_is_replaced() {
     let template = Receiver::template(&[("WEBHOOK_STORE", &postgres.url())]);
     postgres.sql("ALTER DATABASE postgres SET default_transaction_read_only = on");
     assert_eq!(template.send("a", ""), 503);
-    postgres.sql("BEGIN READ WRITE; ALTER DATABASE postgres RESET default_transaction_read_only; COMMIT");
-    until("service resumes", || (template.send("a", "") == 204).then_some(()));
+    postgres.sql(
+        "BEGIN READ WRITE; ALTER DATABASE postgres RESET default_transaction_read_only; COMMIT",
+    );
+    until("service resumes", || {
+        (template.send("a", "") == 204).then_some(())
+    });
 }
 
 #[test]
@@ -122,8 +182,14 @@ fn expired_rows_are_purged_with_no_set_up() {
          INSERT INTO tower_webhook_leases SELECT key, key, expires_at FROM tower_webhook_done",
     );
     assert_eq!(template.send("a", ""), 204);
-    let rows = || postgres.sql("SELECT count(*), (SELECT count(*) FROM tower_webhook_leases) FROM tower_webhook_done");
-    until("only live rows are left", || (rows() == "6|5").then_some(()));
+    let rows = || {
+        postgres.sql(
+            "SELECT count(*), (SELECT count(*) FROM tower_webhook_leases) FROM tower_webhook_done",
+        )
+    };
+    until("only live rows are left", || {
+        (rows() == "6|5").then_some(())
+    });
 }
 
 #[test]
@@ -131,10 +197,19 @@ fn expired_rows_are_purged_with_no_set_up() {
 fn it_speaks_tls_and_checks_the_certificate() {
     let (mut postgres, tls) = (Postgres::start(&[]), Certificate::generate());
     postgres.require_tls(&tls);
-    let url = format!("{}?sslmode=verify-full", postgres.url().replace("127.0.0.1", "localhost"));
-    let untrusting = Run::of(program("axum-receiver").envs([("WEBHOOK_STORE", &*url), ("LISTEN", "127.0.0.1:0")]), b"");
+    let url = format!(
+        "{}?sslmode=verify-full",
+        postgres.url().replace("127.0.0.1", "localhost")
+    );
+    let untrusting = Run::of(
+        program("axum-receiver").envs([("WEBHOOK_STORE", &*url), ("LISTEN", "127.0.0.1:0")]),
+        b"",
+    );
     assert_has(untrusting.err, "certificate");
 
-    let template = Receiver::template(&[("WEBHOOK_STORE", &format!("{url}&sslrootcert={}", tls.authority.display()))]);
+    let template = Receiver::template(&[(
+        "WEBHOOK_STORE",
+        &format!("{url}&sslrootcert={}", tls.authority.display()),
+    )]);
     assert_eq!([template.send("a", ""), template.send("a", "")], [204, 200]);
 }

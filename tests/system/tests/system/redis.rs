@@ -14,20 +14,36 @@ const MINUTE: Duration = Duration::from_secs(60);
 #[ignore = "needs redis-server"]
 async fn it_conforms_by_url_and_on_the_users_connection() {
     let redis = Redis::start("");
-    let manager = ::redis::Client::open(redis.url()).unwrap().get_connection_manager().await.unwrap();
-    let stores =
-        [RedisStore::connect(&redis.url()).await.unwrap(), RedisStore::from_connection(manager).await.unwrap()];
-    futures_util::future::try_join_all(stores.map(conformance::run)).await.unwrap();
+    let manager = ::redis::Client::open(redis.url())
+        .unwrap()
+        .get_connection_manager()
+        .await
+        .unwrap();
+    let stores = [
+        RedisStore::connect(&redis.url()).await.unwrap(),
+        RedisStore::from_connection(manager).await.unwrap(),
+    ];
+    futures_util::future::try_join_all(stores.map(conformance::run))
+        .await
+        .unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs redis-server"]
 async fn it_conforms_on_a_cluster() {
     let nodes = Redis::cluster();
-    let connection = ClusterClient::new([nodes[1].url()]).unwrap().get_async_connection().await.unwrap();
-    let stores =
-        [RedisStore::connect(&nodes[0].url()).await.unwrap(), RedisStore::from_connection(connection).await.unwrap()];
-    futures_util::future::try_join_all(stores.map(conformance::run)).await.unwrap();
+    let connection = ClusterClient::new([nodes[1].url()])
+        .unwrap()
+        .get_async_connection()
+        .await
+        .unwrap();
+    let stores = [
+        RedisStore::connect(&nodes[0].url()).await.unwrap(),
+        RedisStore::from_connection(connection).await.unwrap(),
+    ];
+    futures_util::future::try_join_all(stores.map(conformance::run))
+        .await
+        .unwrap();
     assert!(nodes.iter().all(|node| node.cli("dbsize") != "0"));
 }
 
@@ -38,18 +54,37 @@ async fn stored_format_1_is_written_and_read() {
     const OTHER: &str = "tower-webhook:1:5126bd1fa4c5da0e1db77d07caf30027";
     let redis = Redis::start("");
     let store = RedisStore::connect(&redis.url()).await.unwrap();
-    let (key, token) = (Key::new("billing", None, "evt_1"), Token::from_bytes([0x0A; 16]));
-    let record = || (redis.cli(&format!("get {NAME}")), redis.cli(&format!("ttl {NAME}")).parse::<u32>().unwrap());
+    let (key, token) = (
+        Key::new("billing", None, "evt_1"),
+        Token::from_bytes([0x0A; 16]),
+    );
+    let record = || {
+        (
+            redis.cli(&format!("get {NAME}")),
+            redis.cli(&format!("ttl {NAME}")).parse::<u32>().unwrap(),
+        )
+    };
 
     store.claim(key, token, MINUTE).await.unwrap();
-    assert!(matches!(record(), (value, 1..=60) if value == "held:0a0a0a0a0a0a0a0a0a0a0a0a0a0a0a0a"));
+    assert!(
+        matches!(record(), (value, 1..=60) if value == "held:0a0a0a0a0a0a0a0a0a0a0a0a0a0a0a0a")
+    );
     store.complete(key, 10 * MINUTE).await.unwrap();
     assert!(matches!(record(), (value, 540..=600) if value == "done"));
     assert_eq!(redis.cli("keys *"), NAME);
 
-    for (value, due) in [("done", Claim::Done), ("held:0b0b0b0b0b0b0b0b0b0b0b0b0b0b0b0b", Claim::Held)] {
+    for (value, due) in [
+        ("done", Claim::Done),
+        ("held:0b0b0b0b0b0b0b0b0b0b0b0b0b0b0b0b", Claim::Held),
+    ] {
         redis.cli(&format!("set {OTHER} {value} ex 60"));
-        assert_eq!(store.claim(Key::new("billing", None, "evt_2"), token, MINUTE).await.unwrap(), due);
+        assert_eq!(
+            store
+                .claim(Key::new("billing", None, "evt_2"), token, MINUTE)
+                .await
+                .unwrap(),
+            due
+        );
     }
 }
 
@@ -61,7 +96,11 @@ fn no_delivery_fails_after_a_script_flush_a_dropped_connection_or_a_restart() {
     assert_eq!(template.send("a", ""), 204);
     for command in ["script flush", "client kill type normal"] {
         redis.cli(command);
-        assert_eq!([template.send("a", ""), template.send(command, "")], [200, 204], "{command}");
+        assert_eq!(
+            [template.send("a", ""), template.send(command, "")],
+            [200, 204],
+            "{command}"
+        );
     }
     redis.kill();
     redis.start_again();
@@ -74,7 +113,10 @@ fn a_server_that_cannot_write_acknowledges_nothing_new() {
     let (redis, primary) = (Redis::start(""), Redis::start(""));
     let template = Receiver::template(&[("WEBHOOK_STORE", &redis.url())]);
     let demote = format!("replicaof 127.0.0.1 {}", primary.port);
-    for (fault, cure) in [("config set maxmemory 1", "config set maxmemory 0"), (&demote, "replicaof no one")] {
+    for (fault, cure) in [
+        ("config set maxmemory 1", "config set maxmemory 0"),
+        (&demote, "replicaof no one"),
+    ] {
         redis.cli(fault);
         assert_eq!(template.send(cure, ""), 503, "{fault}");
         redis.cli(cure);
@@ -90,13 +132,23 @@ fn it_warns_once_of_eviction_and_bears_with_a_host_that_will_not_tell() {
         ("--maxmemory 100mb", 0),
         ("--maxmemory-policy allkeys-lru", 0),
         ("--maxmemory 100mb --maxmemory-policy volatile-lru", 1),
-        ("--maxmemory 100mb --maxmemory-policy allkeys-lru --rename-command CONFIG hidden", 1),
-        ("--maxmemory 100mb --maxmemory-policy allkeys-lru --rename-command INFO hidden", 0),
+        (
+            "--maxmemory 100mb --maxmemory-policy allkeys-lru --rename-command CONFIG hidden",
+            1,
+        ),
+        (
+            "--maxmemory 100mb --maxmemory-policy allkeys-lru --rename-command INFO hidden",
+            0,
+        ),
     ] {
         let redis = Redis::start(options);
         let template = Receiver::template(&[("WEBHOOK_STORE", &redis.url())]);
         assert_eq!([template.send("a", ""), template.send("a", "")], [204, 200]);
-        assert_eq!(template.process.log().matches("Redis may evict").count(), warnings, "{options}");
+        assert_eq!(
+            template.process.log().matches("Redis may evict").count(),
+            warnings,
+            "{options}"
+        );
     }
 }
 
@@ -105,9 +157,15 @@ fn it_warns_once_of_eviction_and_bears_with_a_host_that_will_not_tell() {
 async fn a_wrong_or_missing_password_shows_at_start_up() {
     let redis = Redis::start("--requirepass right");
     let connect = async |user| RedisStore::connect(&redis.url().replace("//", user)).await;
-    assert_has(connect("//").await.unwrap_err().to_string().to_lowercase(), "auth");
+    assert_has(
+        connect("//").await.unwrap_err().to_string().to_lowercase(),
+        "auth",
+    );
     let error = format!("{:?}", connect("//:hunter2@").await.unwrap_err());
-    assert!(error.contains("cannot use Redis at 127.0.0.1") && !error.contains("hunter2"), "{error}");
+    assert!(
+        error.contains("cannot use Redis at 127.0.0.1") && !error.contains("hunter2"),
+        "{error}"
+    );
     connect("//:right@").await.unwrap();
 }
 
@@ -119,9 +177,18 @@ fn it_speaks_tls_and_checks_the_certificate() {
     let _redis = Redis::start(&format!(
         "--tls-port {port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no"
     ));
-    let settings = [("WEBHOOK_STORE", &*format!("rediss://localhost:{port}")), ("LISTEN", "127.0.0.1:0")];
-    assert_has(Run::of(program("axum-receiver").envs(settings), b"").err, "certificate");
+    let settings = [
+        ("WEBHOOK_STORE", &*format!("rediss://localhost:{port}")),
+        ("LISTEN", "127.0.0.1:0"),
+    ];
+    assert_has(
+        Run::of(program("axum-receiver").envs(settings), b"").err,
+        "certificate",
+    );
 
-    let template = Receiver::template(&[settings[0], ("SSL_CERT_FILE", tls.authority.to_str().unwrap())]);
+    let template = Receiver::template(&[
+        settings[0],
+        ("SSL_CERT_FILE", tls.authority.to_str().unwrap()),
+    ]);
     assert_eq!([template.send("a", ""), template.send("a", "")], [204, 200]);
 }

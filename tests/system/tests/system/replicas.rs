@@ -16,7 +16,13 @@ pub struct Fleet {
 impl Fleet {
     pub fn on(store: String) -> Self {
         let journal = NamedTempFile::new().unwrap();
-        Self { settings: vec![("WEBHOOK_STORE", store), ("JOURNAL", journal.path().display().to_string())], journal }
+        Self {
+            settings: vec![
+                ("WEBHOOK_STORE", store),
+                ("JOURNAL", journal.path().display().to_string()),
+            ],
+            journal,
+        }
     }
 
     pub fn committing(postgres: &Postgres, url: String, isolation: &str) -> Self {
@@ -27,7 +33,14 @@ impl Fleet {
     }
 
     pub fn replica(&self) -> Receiver {
-        Receiver::start("replica", &self.settings.iter().map(|(name, value)| (*name, &**value)).collect::<Vec<_>>())
+        Receiver::start(
+            "replica",
+            &self
+                .settings
+                .iter()
+                .map(|(name, value)| (*name, &**value))
+                .collect::<Vec<_>>(),
+        )
     }
 
     pub fn journal(&self) -> String {
@@ -35,22 +48,40 @@ impl Fleet {
     }
 
     pub fn count(&self, line: &str) -> usize {
-        self.journal().lines().filter(|found| *found == line).count()
+        self.journal()
+            .lines()
+            .filter(|found| *found == line)
+            .count()
     }
 }
 
 fn until_acknowledged(replica: &Receiver, id: &str) -> u16 {
-    until("it is acknowledged", || Some(replica.send(id, "{}")).filter(|status| *status != 503))
+    until("it is acknowledged", || {
+        Some(replica.send(id, "{}")).filter(|status| *status != 503)
+    })
 }
 
 fn racing_copies_run_once(fleet: &Fleet) {
     let replicas = [fleet.replica(), fleet.replica()];
     for id in (0..20).map(|id| id.to_string()) {
         let statuses: Vec<u16> = thread::scope(|scope| {
-            let copies = replicas.iter().cycle().take(16).map(|replica| scope.spawn(|| replica.send(&id, "{}")));
-            copies.collect::<Vec<_>>().into_iter().map(|copy| copy.join().unwrap()).collect()
+            let copies = replicas
+                .iter()
+                .cycle()
+                .take(16)
+                .map(|replica| scope.spawn(|| replica.send(&id, "{}")));
+            copies
+                .collect::<Vec<_>>()
+                .into_iter()
+                .map(|copy| copy.join().unwrap())
+                .collect()
         });
-        assert!(statuses.iter().all(|status| matches!(status, 200 | 204 | 503)), "{statuses:?}");
+        assert!(
+            statuses
+                .iter()
+                .all(|status| matches!(status, 200 | 204 | 503)),
+            "{statuses:?}"
+        );
         assert_eq!(fleet.count(&format!("started {id}")), 1);
     }
 }
@@ -59,15 +90,23 @@ fn a_killed_replica_is_taken_over(fleet: &Fleet) {
     let (mut victim, heir) = (fleet.replica(), fleet.replica());
     let url = victim.url.clone();
     let first = thread::spawn(move || post(&url, &event("slow", r#"{"millis":60000}"#)));
-    until("the handler starts", || (fleet.count("started slow") == 1).then_some(()));
+    until("the handler starts", || {
+        (fleet.count("started slow") == 1).then_some(())
+    });
     // For longer than a lease, so that it has been renewed.
     for _ in 0..15 {
         assert_eq!(heir.send("slow", "{}"), 503);
     }
     victim.process.signal(Signal::KILL);
     assert_eq!(first.join().unwrap(), 0);
-    assert_eq!([until_acknowledged(&heir, "slow"), heir.send("slow", "{}")], [204, 200]);
-    assert_eq!([fleet.count("started slow"), fleet.count("handled slow")], [2, 1]);
+    assert_eq!(
+        [until_acknowledged(&heir, "slow"), heir.send("slow", "{}")],
+        [204, 200]
+    );
+    assert_eq!(
+        [fleet.count("started slow"), fleet.count("handled slow")],
+        [2, 1]
+    );
 }
 
 /// What begins it, and what ends it.
@@ -81,8 +120,19 @@ fn service_resumes<S>(fleet: &Fleet, store: &mut S, outages: [Outage<S>; 2]) {
         begin(store);
         let statuses = [replica.send(id, "{}"), replica.send("before", "{}")];
         end(store);
-        assert_eq!((statuses, fleet.count(&format!("started {id}"))), ([503, 503], 0), "{id}");
-        assert_eq!([until_acknowledged(&replica, id), until_acknowledged(&replica, "before")], [204, 200], "{id}");
+        assert_eq!(
+            (statuses, fleet.count(&format!("started {id}"))),
+            ([503, 503], 0),
+            "{id}"
+        );
+        assert_eq!(
+            [
+                until_acknowledged(&replica, id),
+                until_acknowledged(&replica, "before")
+            ],
+            [204, 200],
+            "{id}"
+        );
     }
 }
 
@@ -93,8 +143,15 @@ fn on_redis() {
     let fleet = Fleet::on(redis.url());
     racing_copies_run_once(&fleet);
     a_killed_replica_is_taken_over(&fleet);
-    let freeze: Outage<Redis> = (|redis| redis.signal(Signal::STOP), |redis| redis.signal(Signal::CONT));
-    service_resumes(&fleet, &mut redis, [freeze, (Redis::kill, Redis::start_again)]);
+    let freeze: Outage<Redis> = (
+        |redis| redis.signal(Signal::STOP),
+        |redis| redis.signal(Signal::CONT),
+    );
+    service_resumes(
+        &fleet,
+        &mut redis,
+        [freeze, (Redis::kill, Redis::start_again)],
+    );
 }
 
 #[test]
@@ -104,8 +161,15 @@ fn on_postgres() {
     let fleet = Fleet::on(postgres.url());
     racing_copies_run_once(&fleet);
     a_killed_replica_is_taken_over(&fleet);
-    let freeze: Outage<Postgres> = (|postgres| postgres.signal(Signal::STOP), |postgres| postgres.signal(Signal::CONT));
-    service_resumes(&fleet, &mut postgres, [freeze, (Postgres::kill, Postgres::start_again)]);
+    let freeze: Outage<Postgres> = (
+        |postgres| postgres.signal(Signal::STOP),
+        |postgres| postgres.signal(Signal::CONT),
+    );
+    service_resumes(
+        &fleet,
+        &mut postgres,
+        [freeze, (Postgres::kill, Postgres::start_again)],
+    );
 }
 
 #[test]
@@ -116,7 +180,9 @@ fn a_replica_that_wakes_after_its_lease_commits_nothing() {
     let (mut sleeper, heir) = (fleet.replica(), fleet.replica());
     let url = sleeper.url.clone();
     let first = thread::spawn(move || post(&url, &event("a", r#"{"millis":3000}"#)));
-    until("the handler starts", || (fleet.count("started a") == 1).then_some(()));
+    until("the handler starts", || {
+        (fleet.count("started a") == 1).then_some(())
+    });
     sleeper.process.signal(Signal::STOP);
     assert_eq!(until_acknowledged(&heir, "a"), 204);
     sleeper.process.signal(Signal::CONT);

@@ -17,16 +17,25 @@ pub const SECRET: &str = "whsec_dGhlIGtleSBvZiB0aGUgdGVzdHM=";
 pub fn program(name: &str) -> Command {
     static BUILT: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--workspace", "--bins", "--examples", "--message-format=json"]);
+        cargo.args([
+            "build",
+            "--workspace",
+            "--bins",
+            "--examples",
+            "--message-format=json",
+        ]);
         // Cargo sets these for a test, and build scripts that watch them would run again.
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
+        for (name, _) in std::env::vars()
+            .filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
         {
             cargo.env_remove(name);
         }
         let artifact = |line: &str| {
             let message: Value = serde_json::from_str(line).ok()?;
-            Some((message["target"]["name"].as_str()?.to_owned(), message["executable"].as_str()?.into()))
+            Some((
+                message["target"]["name"].as_str()?.to_owned(),
+                message["executable"].as_str()?.into(),
+            ))
         };
         output(&mut cargo).lines().filter_map(artifact).collect()
     });
@@ -43,7 +52,11 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn start(name: &str, settings: &[(&str, &str)]) -> Self {
-        let defaults = [("LISTEN", "127.0.0.1:0"), ("WEBHOOK_SECRETS", SECRET), ("NO_COLOR", "1")];
+        let defaults = [
+            ("LISTEN", "127.0.0.1:0"),
+            ("WEBHOOK_SECRETS", SECRET),
+            ("NO_COLOR", "1"),
+        ];
         Self::of(program(name).envs(defaults).envs(settings.iter().copied()))
     }
 
@@ -53,7 +66,10 @@ impl Receiver {
 
     pub fn of(command: &mut Command) -> Self {
         let mut process = Process::spawn(command);
-        Self { url: process.wait_for("listening on "), process }
+        Self {
+            url: process.wait_for("listening on "),
+            process,
+        }
     }
 
     pub fn address(&self) -> &str {
@@ -75,38 +91,60 @@ pub fn signer(scheme: &str, secret: &str) -> Signer {
 }
 
 pub fn event(id: &str, body: &str) -> Request<Bytes> {
-    signer("standard", SECRET).with_id(id).sign(body.to_owned()).unwrap()
+    signer("standard", SECRET)
+        .with_id(id)
+        .sign(body.to_owned())
+        .unwrap()
 }
 
 /// Events whose ids are `name` and a number.
 pub fn events(name: &str, count: usize, body: &str) -> Vec<Request<Bytes>> {
-    (0..count).map(|number| event(&format!("{name}-{number}"), body)).collect()
+    (0..count)
+        .map(|number| event(&format!("{name}-{number}"), body))
+        .collect()
 }
 
 fn agent() -> ureq::Agent {
-    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-    config.timeout_global(Some(Duration::from_secs(20))).build().into()
+    let config = ureq::Agent::config_builder()
+        .proxy(None)
+        .http_status_as_error(false);
+    config
+        .timeout_global(Some(Duration::from_secs(20)))
+        .build()
+        .into()
 }
 
 /// The status, or 0 for no answer.
 pub fn post(url: &str, request: &Request<Bytes>) -> u16 {
     let mut outgoing = request.clone().map(|_| &request.body()[..]);
     *outgoing.uri_mut() = url.parse().unwrap();
-    agent().run(outgoing).map_or(0, |response| response.status().as_u16())
+    agent()
+        .run(outgoing)
+        .map_or(0, |response| response.status().as_u16())
 }
 
 pub fn get(url: &str) -> (u16, String) {
     let mut response = agent().get(url).call().unwrap();
-    (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    (
+        response.status().as_u16(),
+        response.body_mut().read_to_string().unwrap(),
+    )
 }
 
 /// A request as it is on the wire.
 pub fn capture(request: &Request<Bytes>) -> Vec<u8> {
-    let mut head = format!("POST {} HTTP/1.1\r\nHost: example.com\r\n", request.uri().path_and_query().unwrap());
+    let mut head = format!(
+        "POST {} HTTP/1.1\r\nHost: example.com\r\n",
+        request.uri().path_and_query().unwrap()
+    );
     for (name, value) in request.headers() {
         head += &format!("{name}: {}\r\n", value.to_str().unwrap());
     }
-    [format!("{head}Content-Length: {}\r\n\r\n", request.body().len()).as_bytes(), request.body()].concat()
+    [
+        format!("{head}Content-Length: {}\r\n\r\n", request.body().len()).as_bytes(),
+        request.body(),
+    ]
+    .concat()
 }
 
 #[derive(Debug)]
@@ -118,23 +156,36 @@ pub struct Run {
 
 impl Run {
     pub fn of(command: &mut Command, input: &[u8]) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         // A program that fails early does not read it.
         let _ = child.stdin.take().unwrap().write_all(input);
         let output = child.wait_with_output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { code: output.status.code().unwrap(), out, err }
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self {
+            code: output.status.code().unwrap(),
+            out,
+            err,
+        }
     }
 
     pub fn json(&self) -> Value {
-        serde_json::from_str(self.out.lines().last().unwrap_or_default()).unwrap_or_else(|_| panic!("{self:?}"))
+        serde_json::from_str(self.out.lines().last().unwrap_or_default())
+            .unwrap_or_else(|_| panic!("{self:?}"))
     }
 }
 
 /// The command line, with arguments that are parted by spaces.
 pub fn cli_command(arguments: &str, secrets: &str) -> Command {
     let mut command = program("tower-webhook");
-    command.args(arguments.split_whitespace()).env("WEBHOOK_SECRETS", secrets);
+    command
+        .args(arguments.split_whitespace())
+        .env("WEBHOOK_SECRETS", secrets);
     command
 }
 
@@ -144,8 +195,13 @@ pub fn cli(arguments: &str) -> Run {
 
 /// Serves `app` on a thread, and gives its origin.
 pub fn serve(app: axum::Router) -> String {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    let listener = runtime
+        .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+        .unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || runtime.block_on(async { axum::serve(listener, app).await }));
     origin
