@@ -12,7 +12,7 @@ impl ConfigError {
     }
 
     /// Fails with `cause` unless `condition` holds.
-    pub(crate) fn unless(condition: bool, cause: impl fmt::Display) -> Result<(), Self> {
+    pub(crate) fn ensure(condition: bool, cause: impl fmt::Display) -> Result<(), Self> {
         if condition {
             Ok(())
         } else {

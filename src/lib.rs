@@ -59,12 +59,13 @@
 
 mod delivery;
 mod error;
-mod json;
 mod layer;
-mod meter;
-mod receipt;
+mod observe;
+mod process;
+mod rejection;
 mod scheme;
 pub mod store;
+mod timer;
 mod verify;
 
 /// The body that the inner service gets, and that the layer answers with. It is `axum::body::Body`.
@@ -73,13 +74,11 @@ pub use axum_core::body::Body;
 
 pub use self::delivery::Delivery;
 pub use self::error::ConfigError;
-pub use self::layer::{
-    Outcome, OutcomeKind, ResponseFuture, Tenant, Webhook, WebhookLayer, WebhookLayerBuilder,
-};
+pub use self::layer::{ResponseFuture, Tenant, Webhook, WebhookLayer, WebhookLayerBuilder};
+pub use self::observe::{Outcome, OutcomeKind};
+pub use self::rejection::{Rejection, RejectionKind};
 pub use self::scheme::{Algorithm, DedupKey, Encoding, Scheme, SchemeBuilder, TimeFormat};
-pub use self::verify::{
-    IntoSecrets, Rejection, RejectionKind, SecretTexts, Secrets, Signer, Verifier, VerifierBuilder,
-};
+pub use self::verify::{IntoSecrets, SecretTexts, Secrets, Signer, Verifier, VerifierBuilder};
 
 /// The examples in the README and the manual.
 #[cfg(all(

@@ -3,13 +3,13 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use axum::extract::{FromRequestParts, MatchedPath, OriginalUri};
+use axum::extract::{FromRequestParts, MatchedPath};
 use axum::response::{IntoResponse, Response};
-use http::Uri;
 use http::request::Parts;
 
 use super::response;
-use crate::{Delivery, Rejection, RejectionKind};
+use crate::delivery::Delivery;
+use crate::rejection::{Rejection, RejectionKind};
 
 /// On a route without the layer it answers 500, and the handler does not run.
 impl<S: Sync> FromRequestParts<S> for Delivery {
@@ -31,13 +31,6 @@ impl IntoResponse for Rejection {
     }
 }
 
-/// The URI before a nested router took its prefix off.
-pub(super) fn original_uri(head: &Parts) -> &Uri {
-    head.extensions
-        .get()
-        .map_or(&head.uri, |OriginalUri(uri)| uri)
-}
-
 /// Notices one scope on two routes, where each would take the other's events for duplicates.
 #[derive(Default)]
 pub(super) struct Routes {
@@ -46,7 +39,7 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    pub(super) fn see(&self, scope: &str, head: &Parts) {
+    pub(super) fn note(&self, scope: &str, head: &Parts) {
         let Some(route) = route(head) else { return };
         let first = &**self.first.get_or_init(|| route.into());
         if first != route && !self.has_warned.swap(true, Ordering::Relaxed) {

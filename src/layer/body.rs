@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{iter, mem};
 
@@ -13,16 +14,18 @@ use http_body::Body as _;
 use http_body_util::{BodyExt, LengthLimitError};
 use tokio::task::coop::consume_budget;
 
-use super::deadline::within;
-use super::load::Share;
-use crate::{Rejection, RejectionKind as Kind};
+use super::budget::{BodyBudget, Reservation};
+use super::limits::RequestLimits;
+use crate::rejection::{Rejection, RejectionKind as Kind};
+use crate::timer::within;
 
 const DISCARD_TIME: Duration = Duration::from_secs(1);
 
-/// A request's body, and whether anyone has asked for a byte of it.
+/// A request's body, whether anyone has asked for a byte of it, and its part of the budget.
 pub(super) struct Upload {
     body: Body,
     is_started: bool,
+    pub(super) reservation: Reservation,
 }
 
 impl Upload {
@@ -30,22 +33,26 @@ impl Upload {
         Self {
             body,
             is_started: false,
+            reservation: Reservation::default(),
         }
     }
 
-    pub(super) async fn read(&mut self, share: &mut Share) -> Result<Bytes, Rejection> {
-        let timeout = share.endpoint.settings().body_timeout;
+    pub(super) async fn read(
+        &mut self,
+        limits: &RequestLimits,
+        budget: &Arc<BodyBudget>,
+    ) -> Result<Bytes, Rejection> {
+        let timeout = limits.body_timeout;
         let late =
             || Err(Kind::BodyTimeout.because(format!("the body did not arrive in {timeout:?}")));
-        within(timeout, pin!(self.buffer(share)))
+        within(timeout, pin!(self.buffer(limits.body_limit, budget)))
             .await
             .unwrap_or_else(late)
     }
 
     /// Keeps a lone frame as it is, and otherwise copies each frame and drops it. `collect()` would
     /// keep them all, and each pins one of hyper's read buffers, however few bytes it has.
-    async fn buffer(&mut self, share: &mut Share) -> Result<Bytes, Rejection> {
-        let limit = share.endpoint.settings().body_limit;
+    async fn buffer(&mut self, limit: usize, budget: &Arc<BodyBudget>) -> Result<Bytes, Rejection> {
         let too_large = || Kind::BodyTooLarge.because(format!("the body has over {limit} bytes"));
         let declared = self.body.size_hint();
         if declared.lower() > limit as u64 {
@@ -58,7 +65,8 @@ impl Upload {
             .map_or(limit, |len| len.min(limit));
 
         self.is_started = true;
-        let (mut lone, mut buffer) = (Bytes::new(), Vec::new());
+        let mut lone = Bytes::new();
+        let mut buffer = Vec::new();
         while let Some(frame) = self.body.frame().await {
             let data = frame
                 .map_err(|error| unreadable(&error))?
@@ -70,7 +78,7 @@ impl Upload {
                 .filter(|len| *len <= limit)
                 .ok_or_else(too_large)?;
             if held == 0 && len > 0 {
-                share.grow_to(len)?;
+                self.reservation.grow_to(len, budget)?;
                 lone = data;
                 continue;
             }
@@ -81,7 +89,7 @@ impl Upload {
                         .unwrap_or(len)
                         .min(ceiling)
                         .max(len);
-                    share.grow_to(capacity)?;
+                    self.reservation.grow_to(capacity, budget)?;
                     buffer.reserve_exact(capacity - buffer.len());
                 }
                 buffer.extend_from_slice(&mem::take(&mut lone));
@@ -105,6 +113,7 @@ impl Upload {
         let Self {
             mut body,
             is_started,
+            ..
         } = self;
         // A client that waits for `100 Continue` has sent nothing, and reading would invite it to.
         if body.is_end_stream() || (!is_started && headers.contains_key(EXPECT)) {

@@ -1,7 +1,6 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use axum_core::BoxError;
@@ -9,23 +8,46 @@ use axum_core::body::Body;
 use http::Response;
 use http::request::Parts;
 
-use super::endpoint::{Endpoint, Shared, Tokens};
-use super::load::Load;
-use super::outcome::OutcomeHook;
+use super::budget::BodyBudget;
+use super::endpoint::{Endpoint, Intake};
+use super::limits::RequestLimits;
 use super::response::RejectionHook;
-use super::settings::Settings;
-use super::tenant::{Lookup, Recipients};
-use super::{Outcome, Tenant, WebhookLayer};
-use crate::store::{AnyStore, MemoryStore, Store};
-use crate::{ConfigError, IntoSecrets, Rejection, Scheme, VerifierBuilder};
+use super::secret_source::{LookupFn, SecretSource, TenantLookup};
+use super::tenant::Tenant;
+use super::webhook_layer::WebhookLayer;
+use crate::error::ConfigError;
+use crate::observe::{Outcome, OutcomeHook};
+use crate::process::{Processor, Settings};
+use crate::rejection::Rejection;
+use crate::scheme::Scheme;
+use crate::store::{ErasedStore, MemoryStore, Store, StoreClient};
+use crate::verify::{IntoSecrets, VerifierBuilder};
+
+/// Constructors.
+impl WebhookLayer {
+    /// A layer with the scheme's defaults and the memory store. List the newest secret first.
+    ///
+    /// # Errors
+    ///
+    /// As [`WebhookLayerBuilder::build`].
+    pub fn new(scheme: Scheme, secrets: impl IntoSecrets) -> Result<Self, ConfigError> {
+        Self::builder(scheme).secrets(secrets).build()
+    }
+
+    /// Starts a layer with options.
+    pub fn builder(scheme: Scheme) -> WebhookLayerBuilder {
+        WebhookLayerBuilder::new(scheme)
+    }
+}
 
 /// The options of a [`WebhookLayer`]. Only the secrets are required.
 #[must_use]
 pub struct WebhookLayerBuilder {
     verifier: VerifierBuilder,
-    lookup: Option<Lookup>,
+    lookup: Option<LookupFn>,
     scope: String,
-    store: Option<Result<Box<dyn AnyStore>, ConfigError>>,
+    store: Option<Result<Box<dyn ErasedStore>, ConfigError>>,
+    limits: RequestLimits,
     settings: Settings,
     on_outcome: Option<OutcomeHook>,
     map_rejection: Option<RejectionHook>,
@@ -56,7 +78,7 @@ impl WebhookLayerBuilder {
 
     /// How long the tenant lookup may take. The default is 2 s.
     pub fn lookup_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.lookup_timeout = timeout;
+        self.limits.lookup_timeout = timeout;
         self
     }
 
@@ -136,7 +158,7 @@ impl WebhookLayerBuilder {
             .downcast_ref::<MemoryStore>()
             .is_some_and(|store| store.capacity() == 0);
         self.store = Some(
-            ConfigError::unless(!is_useless, "the memory store's capacity must not be zero")
+            ConfigError::ensure(!is_useless, "the memory store's capacity must not be zero")
                 .map(|()| Box::new(store) as _),
         );
         self.scope = scope.into();
@@ -197,27 +219,27 @@ impl WebhookLayerBuilder {
 impl WebhookLayerBuilder {
     /// The most bytes in a body. The default is 2 MiB, and 25 MiB for GitHub.
     pub fn body_limit(mut self, bytes: usize) -> Self {
-        self.settings.body_limit = bytes;
+        self.limits.body_limit = bytes;
         self
     }
 
     /// How long a body may take to arrive. The default is 10 s.
     pub fn body_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.body_timeout = timeout;
+        self.limits.body_timeout = timeout;
         self
     }
 
     /// The bytes that all bodies together may hold beyond their allowances, until their work ends.
     /// The default is 256 MiB.
     pub fn body_budget(mut self, bytes: usize) -> Self {
-        self.settings.body_budget = bytes;
+        self.limits.body_budget = bytes;
         self
     }
 
     /// The bytes of each body that are not charged to the budget, so that large uploads cannot
     /// shut out small deliveries. The default is 64 KiB.
     pub fn body_allowance(mut self, bytes: usize) -> Self {
-        self.settings.body_allowance = bytes;
+        self.limits.body_allowance = bytes;
         self
     }
 
@@ -259,43 +281,47 @@ impl WebhookLayerBuilder {
     /// As [`VerifierBuilder::build`], or if an option makes no sense: a limit of zero, a duration
     /// over 100 years, a retention under twice the window, a blank scope.
     pub fn build(mut self) -> Result<WebhookLayer, ConfigError> {
-        let recipients = match (self.lookup, self.verifier.secrets.take()) {
+        let secrets = match (self.lookup, self.verifier.secrets.take()) {
             (Some(_), Some(_)) => {
                 return Err(ConfigError::new("give either secrets or tenants, not both"));
             }
-            (Some(lookup), None) => Recipients::Tenants {
-                lookup,
-                has_warned: AtomicBool::new(false),
-            },
+            (Some(lookup), None) => {
+                SecretSource::Tenants(TenantLookup::new(lookup, self.limits.lookup_timeout))
+            }
             (None, secrets) => {
-                Recipients::One(secrets.unwrap_or_default().resolve(&self.verifier.scheme)?)
+                SecretSource::Fixed(secrets.unwrap_or_default().resolve(&self.verifier.scheme)?)
             }
         };
         let engine = self.verifier.engine()?;
-        if let Recipients::One(secrets) = &recipients {
+        if let SecretSource::Fixed(secrets) = &secrets {
             secrets.warn_if_weak(engine.answers_challenges);
         }
         self.settings.check(engine.window)?;
-        ConfigError::unless(!self.scope.trim().is_empty(), "the scope must not be blank")?;
-        let shared = Shared {
+        self.limits.check()?;
+        ConfigError::ensure(!self.scope.trim().is_empty(), "the scope must not be blank")?;
+
+        let store = self
+            .store
+            .unwrap_or_else(|| Ok(Box::new(MemoryStore::new())))?;
+        let store = StoreClient::new(store, &self.scope, self.settings.store_timeout);
+        let budget = BodyBudget::new(self.limits.body_budget, self.limits.body_allowance);
+        let intake = Intake {
             engine,
-            recipients,
-            store: self
-                .store
-                .unwrap_or_else(|| Ok(Box::new(MemoryStore::new())))?,
-            settings: self.settings,
-            load: Load::default(),
-            tokens: Tokens::new(),
+            secrets,
+            limits: self.limits,
+            budget: Arc::new(budget),
             on_outcome: self.on_outcome,
             map_rejection: self.map_rejection,
         };
+        let endpoint = Endpoint::new(Arc::new(intake), Processor::new(self.settings, store));
         Ok(WebhookLayer {
-            endpoint: Endpoint::new(Arc::new(shared), &self.scope),
+            endpoint: Arc::new(endpoint),
         })
     }
 
-    pub(super) fn new(scheme: Scheme) -> Self {
+    fn new(scheme: Scheme) -> Self {
         Self {
+            limits: RequestLimits::new(&scheme),
             settings: Settings::new(&scheme),
             verifier: VerifierBuilder::new(scheme),
             lookup: None,
@@ -312,6 +338,7 @@ impl fmt::Debug for WebhookLayerBuilder {
         f.debug_struct("WebhookLayerBuilder")
             .field("verifier", &self.verifier)
             .field("scope", &self.scope)
+            .field("limits", &self.limits)
             .field("settings", &self.settings)
             .finish_non_exhaustive()
     }

@@ -1,99 +1,47 @@
 //! The state that `build()` makes once. axum may apply a layer per route, connection or request,
 //! so none can be made in `Layer::layer`.
 
-use std::panic::AssertUnwindSafe;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-
+#[cfg(feature = "axum")]
 use super::axum::Routes;
-use super::deadline::within;
-use super::load::Load;
-use super::outcome::OutcomeHook;
+use super::budget::BodyBudget;
+use super::limits::RequestLimits;
 use super::response::RejectionHook;
-use super::settings::Settings;
-use super::tenant::Recipients;
-use crate::meter;
-use crate::store::{AnyStore, StoreError, Token};
+use super::secret_source::SecretSource;
+use crate::observe::OutcomeHook;
+use crate::process::Processor;
 use crate::verify::Engine;
 
-/// What all scopes of a layer share.
-pub(super) struct Shared {
+/// How requests are read, verified and answered. All scopes of a layer share it.
+pub(super) struct Intake {
     pub(super) engine: Engine,
-    pub(super) recipients: Recipients,
-    pub(super) store: Box<dyn AnyStore>,
-    pub(super) settings: Settings,
-    pub(super) load: Load,
-    pub(super) tokens: Tokens,
+    pub(super) secrets: SecretSource,
+    pub(super) limits: RequestLimits,
+    pub(super) budget: Arc<BodyBudget>,
     pub(super) on_outcome: Option<OutcomeHook>,
     pub(super) map_rejection: Option<RejectionHook>,
 }
 
 /// One scope.
 pub(super) struct Endpoint {
-    pub(super) shared: Arc<Shared>,
-    pub(super) scope: Arc<str>,
+    pub(super) intake: Arc<Intake>,
+    pub(super) processor: Processor,
+    #[cfg(feature = "axum")]
     pub(super) routes: Routes,
 }
 
 impl Endpoint {
-    pub(super) fn new(shared: Arc<Shared>, scope: &str) -> Arc<Self> {
-        Arc::new(Self {
-            shared,
-            scope: scope.into(),
-            routes: Routes::default(),
-        })
-    }
-
-    pub(super) fn settings(&self) -> &Settings {
-        &self.shared.settings
-    }
-
-    /// Calls the store, under its deadline.
-    pub(super) async fn ask<'a, T>(
-        &'a self,
-        operation: &'static str,
-        call: impl FnOnce(&'a dyn AnyStore) -> BoxFuture<'a, Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
-        let timeout = self.settings().store_timeout;
-        let stop_timer = meter::time_store(&self.scope, operation);
-        let reply = match within(
-            timeout,
-            pin!(AssertUnwindSafe(call(&*self.shared.store)).catch_unwind()),
-        )
-        .await
-        {
-            Some(Ok(reply)) => reply,
-            Some(Err(_)) => Err(StoreError::new("it panicked")),
-            None => Err(StoreError::new(format!("no answer in {timeout:?}"))),
-        };
-        stop_timer();
-        reply.inspect_err(|error| tracing::error!(scope = &*self.scope, operation, %error, "the webhook store failed"))
-    }
-}
-
-/// Mints tokens without a system call for each: they count up from a random start.
-pub(super) struct Tokens {
-    start: u128,
-    minted: AtomicU64,
-}
-
-impl Tokens {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(intake: Arc<Intake>, processor: Processor) -> Self {
         Self {
-            start: uuid::Uuid::new_v4().as_u128(),
-            minted: AtomicU64::new(0),
+            intake,
+            processor,
+            #[cfg(feature = "axum")]
+            routes: Routes::default(),
         }
     }
 
-    pub(super) fn mint(&self) -> Token {
-        Token::from_bytes(
-            self.start
-                .wrapping_add(self.minted.fetch_add(1, Ordering::Relaxed).into())
-                .to_be_bytes(),
-        )
+    pub(super) fn with_scope(&self, scope: &str) -> Self {
+        Self::new(self.intake.clone(), self.processor.with_scope(scope))
     }
 }

@@ -1,123 +1,22 @@
-//! The tower side: `service` takes a request up to verification, and `attempt` takes it from there.
+//! The tower and HTTP side. `service` takes a request up to verification, and `task` hands it to
+//! `process` and answers the sender.
 
-mod attempt;
-#[cfg_attr(not(feature = "axum"), path = "no_axum.rs")]
+#[cfg(feature = "axum")]
 mod axum;
 mod body;
+mod budget;
 mod builder;
-#[cfg(feature = "postgres")]
-mod commit;
-mod deadline;
 mod endpoint;
-mod lease;
-mod load;
-mod outcome;
+mod limits;
+mod report;
 mod response;
+mod secret_source;
 mod service;
-mod settings;
+mod task;
 mod tenant;
-
-use std::fmt;
-use std::sync::Arc;
-
-use tower_layer::Layer;
+mod webhook_layer;
 
 pub use self::builder::WebhookLayerBuilder;
-use self::endpoint::Endpoint;
-pub use self::outcome::{Outcome, OutcomeKind};
 pub use self::service::{ResponseFuture, Webhook};
 pub use self::tenant::Tenant;
-use crate::store::{Key, StoreError};
-use crate::{ConfigError, IntoSecrets, Scheme};
-
-/// Lets only authentic webhooks through to a service, and each event only until it is handled.
-///
-/// Clones share all state, so keep one as the handle for [`drain`](Self::drain),
-/// [`forget`](Self::forget) and [`scoped`](Self::scoped).
-///
-/// - **Mount it on one route**, with `post(handler).route_layer(layer)`. Under `Router::layer`, a
-///   fallback that answers 200 would mark the event of a mistyped path done.
-/// - **Put timeouts outside it.** The handler runs in a tokio task of its own, which outlives a
-///   sender that hangs up. It keeps the current `tracing` span, but no task-locals.
-/// - **Do not block in the handler.** Its task also renews the lease; use `spawn_blocking`.
-///
-/// ```
-/// use tower_webhook::store::MemoryStore;
-/// use tower_webhook::{Scheme, WebhookLayer};
-///
-/// let layer = WebhookLayer::builder(Scheme::stripe())
-///     .secrets(["whsec_current", "whsec_previous"])
-///     .store("billing", MemoryStore::with_capacity(100_000))
-///     .build()?;
-/// # Ok::<(), tower_webhook::ConfigError>(())
-/// ```
-#[derive(Clone)]
-pub struct WebhookLayer {
-    endpoint: Arc<Endpoint>,
-}
-
-impl WebhookLayer {
-    /// A layer with the scheme's defaults and the memory store. List the newest secret first.
-    ///
-    /// # Errors
-    ///
-    /// As [`WebhookLayerBuilder::build`].
-    pub fn new(scheme: Scheme, secrets: impl IntoSecrets) -> Result<Self, ConfigError> {
-        Self::builder(scheme).secrets(secrets).build()
-    }
-
-    /// Starts a layer with options.
-    pub fn builder(scheme: Scheme) -> WebhookLayerBuilder {
-        WebhookLayerBuilder::new(scheme)
-    }
-
-    /// A layer for a second endpoint, which shares this one's secrets, store, budgets and drain.
-    ///
-    /// A sender gives an event the same id at every endpoint that subscribes to it. In one scope,
-    /// the second endpoint would take it for a duplicate.
-    #[must_use]
-    pub fn scoped(&self, scope: impl Into<String>) -> Self {
-        Self {
-            endpoint: Endpoint::new(self.endpoint.shared.clone(), &scope.into()),
-        }
-    }
-
-    /// Answers 503 to new deliveries from now on, and waits for those in progress.
-    ///
-    /// Await it before the process exits: a server's graceful shutdown does not wait for a handler
-    /// whose sender has hung up.
-    pub async fn drain(&self) {
-        self.endpoint.shared.load.drain().await;
-    }
-
-    /// Forgets that the event with this dedup key is done, so that its next delivery runs the
-    /// handler a second time. `tenant` is `None` unless the layer looks up tenants.
-    ///
-    /// # Errors
-    ///
-    /// If the store fails or does not answer in time.
-    pub async fn forget(&self, tenant: Option<&str>, dedup_key: &str) -> Result<(), StoreError> {
-        let key = Key::new(&self.endpoint.scope, tenant, dedup_key);
-        self.endpoint.ask("forget", |store| store.forget(key)).await
-    }
-}
-
-impl<S> Layer<S> for WebhookLayer {
-    type Service = Webhook<S>;
-
-    fn layer(&self, inner: S) -> Webhook<S> {
-        Webhook {
-            inner,
-            layer: self.clone(),
-        }
-    }
-}
-
-impl fmt::Debug for WebhookLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WebhookLayer")
-            .field("scheme", &self.endpoint.shared.engine.scheme)
-            .field("scope", &self.endpoint.scope)
-            .finish_non_exhaustive()
-    }
-}
+pub use self::webhook_layer::WebhookLayer;

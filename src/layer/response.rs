@@ -6,7 +6,7 @@ use axum_core::body::Body;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
-use crate::Rejection;
+use crate::rejection::Rejection;
 
 pub(super) type RejectionHook =
     Box<dyn Fn(&Rejection, Response<Body>) -> Response<Body> + Send + Sync>;

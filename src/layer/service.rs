@@ -1,6 +1,7 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use axum_core::BoxError;
@@ -8,31 +9,29 @@ use axum_core::body::Body;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::request::Parts;
-use http::{Request, Response};
+use http::{Request, Response, Uri};
 use tokio::sync::oneshot;
 use tower_service::Service;
 use tracing::Instrument;
 
-use super::attempt::Attempt;
 use super::body::Upload;
-use super::endpoint::Endpoint;
-use super::load::Share;
-use super::outcome::Report;
-use super::{OutcomeKind, WebhookLayer, axum, response};
-use crate::delivery::Facts;
-use crate::receipt::Receipt;
-use crate::store::Key;
+use super::endpoint::{Endpoint, Intake};
+use super::report::Report;
+use super::response;
+use super::task::DeliveryTask;
+use crate::delivery::VerifiedRequest;
+use crate::observe::OutcomeKind;
+use crate::rejection::{Rejection, RejectionKind};
 use crate::verify::{Arrival, Target};
-use crate::{Delivery, Rejection, RejectionKind};
 
-/// A service behind a [`WebhookLayer`].
+/// A service behind a [`WebhookLayer`](crate::WebhookLayer).
 ///
 /// It is always ready, so that a request that is not verified holds none of the inner service's
 /// capacity. A clone of the inner service is made ready for each delivery.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Webhook<S> {
     pub(super) inner: S,
-    pub(super) layer: WebhookLayer,
+    pub(super) endpoint: Arc<Endpoint>,
 }
 
 impl<S, ReqBody, ResBody> Service<Request<ReqBody>> for Webhook<S>
@@ -53,58 +52,67 @@ where
     }
 
     fn call(&mut self, request: Request<ReqBody>) -> Self::Future {
-        let (inner, endpoint) = (self.inner.clone(), self.layer.endpoint.clone());
-        let (mut report, mut share) = (Report::new(endpoint.clone()), Share::new(endpoint.clone()));
+        let inner = self.inner.clone();
+        let endpoint = self.endpoint.clone();
+        let mut report = Report::new(endpoint.clone());
         let (head, body) = request.into_parts();
         // The head is large, and every future that it passed through by value would keep room for it.
-        let (head, mut upload) = (Box::new(head), Upload::new(Body::new(body)));
+        let head = Box::new(head);
+        let mut upload = Upload::new(Body::new(body));
 
         ResponseFuture(Box::pin(async move {
-            let admitted = match verify(&endpoint, &head, &mut upload, &mut share).await {
-                Ok(Verified::Delivery(facts)) => {
-                    let delivery = deliver(&endpoint, facts);
-                    report.outcome.delivery = Some(delivery.clone());
-                    share.begin_work().map(|()| delivery)
-                }
+            let body_limit = endpoint.intake.limits.body_limit;
+            let delivery = match verify(&endpoint.intake, &head, &mut upload).await {
+                Ok(Verified::Delivery(verified)) => endpoint.processor.delivery(verified),
                 Ok(Verified::Challenge(response)) => {
-                    upload.discard(&head.headers, endpoint.settings().body_limit);
+                    upload.discard(&head.headers, body_limit);
                     return Ok(report.answer(OutcomeKind::Challenge, response.map(Body::from)));
                 }
                 Err(rejection) => {
-                    upload.discard(&head.headers, endpoint.settings().body_limit);
-                    Err(rejection)
+                    upload.discard(&head.headers, body_limit);
+                    return Ok(report.reject(rejection));
                 }
             };
-            let delivery = match admitted {
-                Ok(delivery) => delivery,
+            report.outcome.delivery = Some(delivery.clone());
+            let place = match endpoint.processor.admit() {
+                Ok(place) => place,
                 Err(rejection) => return Ok(report.reject(rejection)),
             };
-            endpoint.routes.see(&endpoint.scope, &head);
+            #[cfg(feature = "axum")]
+            endpoint.routes.note(endpoint.processor.scope(), &head);
 
             // hyper drops this future when the sender hangs up, which would cut the handler off half
             // way. Handing over only then would make task-locals vanish in mid-handler.
             let (reply, answer) = oneshot::channel();
-            tokio::spawn(
-                Attempt {
-                    inner,
-                    head,
-                    delivery,
-                    report,
-                    reply,
-                    share,
-                }
-                .run()
-                .in_current_span(),
-            );
+            let task = DeliveryTask {
+                endpoint: endpoint.clone(),
+                inner,
+                head,
+                delivery,
+                place,
+                reservation: upload.reservation,
+                report,
+                reply,
+            };
+            tokio::spawn(task.run().in_current_span());
             answer.await.unwrap_or_else(|_| {
                 let rejection = RejectionKind::HandlerPanicked
                     .because("the delivery's task ended without an answer");
                 Ok(response::rejected(
                     rejection,
-                    endpoint.shared.map_rejection.as_ref(),
+                    endpoint.intake.map_rejection.as_ref(),
                 ))
             })
         }))
+    }
+}
+
+impl<S: fmt::Debug> fmt::Debug for Webhook<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Webhook")
+            .field("inner", &self.inner)
+            .field("scope", self.endpoint.processor.scope())
+            .finish_non_exhaustive()
     }
 }
 
@@ -127,47 +135,44 @@ impl<E> fmt::Debug for ResponseFuture<E> {
 }
 
 enum Verified {
-    Delivery(Facts),
+    Delivery(VerifiedRequest),
     Challenge(Response<()>),
 }
 
-async fn verify(
-    endpoint: &Endpoint,
-    head: &Parts,
-    upload: &mut Upload,
-    share: &mut Share,
-) -> Result<Verified, Rejection> {
-    let (shared, engine) = (&endpoint.shared, &endpoint.shared.engine);
+async fn verify(intake: &Intake, head: &Parts, upload: &mut Upload) -> Result<Verified, Rejection> {
+    let engine = &intake.engine;
     let arrival = engine.read_head(&head.headers)?;
     match &arrival {
-        Arrival::Challenge(text) => engine
-            .answer_challenge(text, &shared.find_secrets(head).await?.recipient())
-            .map(Verified::Challenge),
+        Arrival::Challenge(text) => {
+            let secrets = intake.secrets.find(head, engine).await?;
+            engine
+                .answer_challenge(text, &secrets.recipient())
+                .map(Verified::Challenge)
+        }
         Arrival::Delivery(claimed) => {
-            let body = upload.read(share).await?;
-            let secrets = shared.find_secrets(head).await?;
+            let body = upload.read(&intake.limits, &intake.budget).await?;
+            let secrets = intake.secrets.find(head, engine).await?;
             let target = Target {
                 method: &head.method,
-                uri: axum::original_uri(head),
+                uri: original_uri(head),
                 headers: &head.headers,
             };
-            catch_unwind(AssertUnwindSafe(|| {
-                engine.authenticate(claimed, &target, body, &secrets.recipient())
-            }))
-            .unwrap_or_else(|_| {
-                Err(RejectionKind::HandlerPanicked.because("the dedup key's closure panicked"))
-            })
-            .map(Verified::Delivery)
+            let authenticate = || engine.authenticate(claimed, &target, body, &secrets.recipient());
+            match catch_unwind(AssertUnwindSafe(authenticate)) {
+                Ok(result) => result.map(Verified::Delivery),
+                Err(_) => {
+                    Err(RejectionKind::HandlerPanicked.because("the dedup key's closure panicked"))
+                }
+            }
         }
     }
 }
 
-fn deliver(endpoint: &Endpoint, facts: Facts) -> Delivery {
-    let key = facts
-        .dedup_key()
-        .map(|key| Key::new(&endpoint.scope, facts.tenant.as_deref(), key).0);
-    Delivery::new(
-        facts,
-        Some(Receipt::new(key, endpoint.settings().retention)),
-    )
+/// The URI before a nested router took its prefix off.
+fn original_uri(head: &Parts) -> &Uri {
+    #[cfg(feature = "axum")]
+    if let Some(axum::extract::OriginalUri(uri)) = head.extensions.get() {
+        return uri;
+    }
+    &head.uri
 }

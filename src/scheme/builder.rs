@@ -5,7 +5,7 @@ use super::{
     Spec, TimeFormat, TimePlace, Version,
 };
 use crate::ConfigError;
-use crate::json::Path;
+use crate::delivery::json::Path;
 
 /// Describes an HMAC sender that has no preset.
 ///
@@ -192,11 +192,11 @@ impl SchemeBuilder {
 }
 
 fn check_signed(what: &str, in_head: bool, in_message: bool) -> Result<(), ConfigError> {
-    ConfigError::unless(
+    ConfigError::ensure(
         in_message || !in_head,
         format_args!("the message leaves out {{{what}}}, so anyone could change the {what}"),
     )?;
-    ConfigError::unless(
+    ConfigError::ensure(
         in_head || !in_message,
         format_args!("the message has {{{what}}}, but no header or field is named for it"),
     )
@@ -212,7 +212,7 @@ fn check_layout<'a>(
         Some(label) => !label.is_empty() && !label.contains([',', ' ', '\t']),
         None => !prefix.contains([',', ';']) && prefix.trim_start() == prefix,
     };
-    ConfigError::unless(
+    ConfigError::ensure(
         is_clean && HeaderValue::from_str(prefix).is_ok(),
         format_args!(
             "the signature prefix {prefix:?} holds a character that parts entries or cannot be in a header"
@@ -221,13 +221,13 @@ fn check_layout<'a>(
     let mut taken = vec![signature.to_string()];
     for place in places {
         if let Place::Field(name) = place {
-            ConfigError::unless(
+            ConfigError::ensure(
                 !prefix.ends_with(',') && !prefix.starts_with(&format!("{name}=")),
                 format_args!("{place} cannot be told from a signature with the prefix {prefix:?}"),
             )?;
         }
         let place = place.to_string();
-        ConfigError::unless(
+        ConfigError::ensure(
             !taken.contains(&place),
             format_args!("{place} is named for two things"),
         )?;
@@ -250,7 +250,7 @@ fn header(name: &str) -> Result<Header, ConfigError> {
 }
 
 fn field(name: &str) -> Result<Place, ConfigError> {
-    ConfigError::unless(
+    ConfigError::ensure(
         name.parse::<HeaderName>().is_ok(),
         format_args!("{name:?} is not a field name; for t=123 the name is \"t\""),
     )?;

@@ -5,8 +5,8 @@ use http::{HeaderMap, HeaderName};
 use sha2::{Digest, Sha256};
 
 use super::builder::header_name;
-use crate::delivery::{Facts, KeyText};
-use crate::json::{self, Path};
+use crate::delivery::json::{self, Path};
+use crate::delivery::{KeyText, VerifiedRequest};
 use crate::{ConfigError, Delivery};
 
 /// Where to find what tells one event from another.
@@ -83,7 +83,7 @@ impl DedupKey {
     pub(crate) fn check(&self, scheme_has_id: bool) -> Result<(), ConfigError> {
         self.0.iter().try_for_each(|source| match source {
             Source::Invalid(error) => Err(error.clone()),
-            Source::Id => ConfigError::unless(
+            Source::Id => ConfigError::ensure(
                 scheme_has_id,
                 "the scheme has no id to deduplicate on; choose a dedup key such as DedupKey::json(\"/id\")",
             ),
@@ -98,10 +98,14 @@ impl DedupKey {
         })
     }
 
-    pub(crate) fn derive(&self, facts: &Facts, headers: &HeaderMap) -> Option<KeyText> {
+    pub(crate) fn derive(
+        &self,
+        verified: &VerifiedRequest,
+        headers: &HeaderMap,
+    ) -> Option<KeyText> {
         // Where the body can only repeat the id, as LinkHarbor's does unless it is resent, no parse is needed.
-        if let (Some(id), [before @ .., Source::Id]) = (&facts.id, &self.0[..])
-            && before.iter().all(|source| matches!(source, Source::Json(path) if path.has_no_text_but(id, &facts.body)))
+        if let (Some(id), [before @ .., Source::Id]) = (&verified.id, &self.0[..])
+            && before.iter().all(|source| matches!(source, Source::Json(path) if path.has_no_text_but(id, &verified.body)))
         {
             return Some(KeyText::SameAsId);
         }
@@ -110,12 +114,12 @@ impl DedupKey {
         let mut values = None;
         let mut next_value = || {
             values
-                .get_or_insert_with(|| json::find(&facts.body, paths.clone()).into_iter())
+                .get_or_insert_with(|| json::find(&verified.body, paths.clone()).into_iter())
                 .next()?
         };
         for source in &self.0 {
             let text: Option<Box<str>> = match source {
-                Source::Id if facts.id.is_some() => return Some(KeyText::SameAsId),
+                Source::Id if verified.id.is_some() => return Some(KeyText::SameAsId),
                 Source::Id | Source::Invalid(_) => None,
                 Source::Header(name) => headers
                     .get(name)
@@ -126,9 +130,9 @@ impl DedupKey {
                     Some(found) if found.get() == *value => return None,
                     _ => None,
                 },
-                Source::BodyHash => Some(const_hex::encode(Sha256::digest(&facts.body)).into()),
+                Source::BodyHash => Some(const_hex::encode(Sha256::digest(&verified.body)).into()),
                 Source::Closure(Closure(key)) => {
-                    key(&Delivery::new(facts.clone(), None)).map(Box::from)
+                    key(&Delivery::new(verified.clone(), None)).map(Box::from)
                 }
             };
             if let Some(text) = text.filter(|text| !text.is_empty()) {

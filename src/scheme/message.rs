@@ -61,22 +61,22 @@ impl Message {
             Part::Text(text) => text.contains(['{', '}']),
             part => *part == Part::EndpointId,
         };
-        ConfigError::unless(
+        ConfigError::ensure(
             !message.0.iter().any(is_unknown),
             "the message has an unknown placeholder; the known ones are {id}, {timestamp}, {body}, {url} and {method}",
         )?;
-        ConfigError::unless(
+        ConfigError::ensure(
             message.has(&Part::Body),
             "the message leaves out {body}, so anyone could change the body",
         )?;
         let is_repeated = |part: &Part| {
             !matches!(part, Part::Text(_)) && message.0.iter().filter(|p| *p == part).count() > 1
         };
-        ConfigError::unless(
+        ConfigError::ensure(
             !message.0.iter().any(is_repeated),
             "the message repeats a placeholder",
         )?;
-        ConfigError::unless(
+        ConfigError::ensure(
             !message.has(&Part::Id) || message.id_separator().is_some(),
             "the message needs a separator between {id} and the side where {body} is, or bytes could be moved from one to the other",
         )?;

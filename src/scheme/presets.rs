@@ -11,7 +11,7 @@ use super::{
     Algorithm, BodyStyle, DedupKey, Encoding, FORM, Header, Message, Place, Primitive, Scheme,
     SecretFormat, Spec, TimePlace, UrlStyle, Version, lookalikes,
 };
-use crate::json::Path;
+use crate::delivery::json::Path;
 
 pub(super) const ALL: &[fn() -> Scheme] = &[
     Scheme::standard,

@@ -8,7 +8,7 @@ use http::HeaderName;
 
 use super::lookalikes::Lookalike;
 use super::{DedupKey, Encoding, Message, Part, TimeFormat};
-use crate::json::Path;
+use crate::delivery::json::Path;
 
 /// The keyed hash of a custom scheme.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,8 +17,10 @@ use futures_util::future::{join_all, try_join_all};
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use super::Claim::{Claimed, Done, Held};
-use super::{Claim, Key, Store, StoreError, Token};
+use super::contract::Claim::{Claimed, Done, Held};
+use super::contract::{Claim, Store};
+use super::error::StoreError;
+use super::key::{Key, Token};
 
 /// Outlasts the suite.
 const LONG: Duration = Duration::from_secs(120);

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::{Claim, Key, Store, StoreError, Token};
+use super::contract::{Claim, Store};
+use super::error::StoreError;
+use super::key::{Key, Token};
 
-type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+pub(super) type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
-pub(crate) trait AnyStore: Send + Sync {
+pub(crate) trait ErasedStore: Send + Sync {
     fn claim(&self, key: Key, token: Token, lease: Duration) -> Reply<'_, Claim>;
     fn renew(&self, key: Key, token: Token, lease: Duration) -> Reply<'_, bool>;
     fn complete(&self, key: Key, retention: Duration) -> Reply<'_, ()>;
@@ -17,7 +19,7 @@ pub(crate) trait AnyStore: Send + Sync {
 }
 
 /// Each call starts inside its future, where the layer catches a panic.
-impl<S: Store> AnyStore for S {
+impl<S: Store> ErasedStore for S {
     fn claim(&self, key: Key, token: Token, lease: Duration) -> Reply<'_, Claim> {
         Box::pin(async move { Store::claim(self, key, token, lease).await })
     }

@@ -7,7 +7,10 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
-use super::{Claim, Key, MAX_DURATION, Store, StoreError, Token};
+use super::contract::{Claim, MAX_DURATION, Store};
+use super::error::StoreError;
+use super::key::{Key, Token};
+use crate::observe::metrics;
 
 /// Few enough that a shard's table grows without a noticeable pause, and enough that shards fill
 /// evenly. It is also just under half of a table's size, above which churn would double the table.
@@ -22,7 +25,7 @@ const MAX_SHARDS: u64 = 1024;
 ///
 /// It goes by tokio's clock, which a test can pause and advance.
 #[derive(Clone)]
-pub struct MemoryStore(Arc<Shared>);
+pub struct MemoryStore(Arc<Records>);
 
 impl MemoryStore {
     /// A store of up to 500,000 done keys. It takes memory only as it fills.
@@ -42,7 +45,7 @@ impl MemoryStore {
                 ..Shard::default()
             })
         };
-        Self(Arc::new(Shared {
+        Self(Arc::new(Records {
             shards: (0..count).map(shard).collect(),
             capacity: keys,
             evicted_early: 0.into(),
@@ -76,7 +79,7 @@ impl MemoryStore {
                 "the memory store is full and forgets keys early; retries of them will run again"
             );
         }
-        crate::meter::evicted_early();
+        metrics::evicted_early();
     }
 }
 
@@ -151,7 +154,7 @@ impl fmt::Debug for MemoryStore {
     }
 }
 
-struct Shared {
+struct Records {
     shards: Box<[Mutex<Shard>]>,
     capacity: u64,
     evicted_early: AtomicU64,

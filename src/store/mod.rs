@@ -4,22 +4,24 @@
 //! `postgres`) outlast a restart and serve many replicas. For another, implement [`Store`] and run
 //! [`conformance::run`] on it.
 
+mod client;
 pub mod conformance;
+mod contract;
 mod erased;
 mod error;
 mod key;
 mod memory;
 #[cfg(feature = "postgres")]
-pub(crate) mod postgres;
+mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(any(feature = "postgres", feature = "redis"))]
 mod remote;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-pub(crate) use self::erased::AnyStore;
+pub(crate) use self::client::StoreClient;
+pub(crate) use self::contract::MAX_DURATION;
+pub use self::contract::{Claim, Store};
+pub(crate) use self::erased::ErasedStore;
 pub use self::error::StoreError;
 pub use self::key::{Key, Token};
 pub use self::memory::MemoryStore;
@@ -27,86 +29,3 @@ pub use self::memory::MemoryStore;
 pub use self::postgres::{Commit, PostgresStore};
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
-
-/// The longest lease or retention: well inside what every clock and database can add up.
-pub(crate) const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
-
-/// Records of keys that expire. Implement the methods as plain `async fn`.
-///
-/// A key is free, held under one token until a lease ends, or done until a retention ends. A store
-/// guarantees that:
-///
-/// - each operation is **atomic**, across every process that shares the store;
-/// - **done is absorbing**: only `forget` and expiry end it;
-/// - expiry goes by the store's own clock, and an expired record counts as absent at once, whether
-///   or not it has been swept away.
-///
-/// The layer may drop a future at its deadline, and repeat an operation that failed.
-pub trait Store: Send + Sync + 'static {
-    /// Holds `key` for `lease` from now, if it is free or already held under `token`.
-    fn claim(
-        &self,
-        key: Key,
-        token: Token,
-        lease: Duration,
-    ) -> impl Future<Output = Result<Claim, StoreError>> + Send;
-
-    /// Holds `key` for `lease` from now if it is still held under `token`, and tells whether it was.
-    /// Never makes a record.
-    fn renew(
-        &self,
-        key: Key,
-        token: Token,
-        lease: Duration,
-    ) -> impl Future<Output = Result<bool, StoreError>> + Send;
-
-    /// Records `key` as done for `retention` from now, whoever holds it: the work did happen.
-    fn complete(
-        &self,
-        key: Key,
-        retention: Duration,
-    ) -> impl Future<Output = Result<(), StoreError>> + Send;
-
-    /// Frees `key` if it is held under `token`.
-    fn release(
-        &self,
-        key: Key,
-        token: Token,
-    ) -> impl Future<Output = Result<(), StoreError>> + Send;
-
-    /// Frees `key` if it is done. A held key stays held.
-    fn forget(&self, key: Key) -> impl Future<Output = Result<(), StoreError>> + Send;
-}
-
-/// The answer to [`Store::claim`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
-    /// The key is held under the caller's token.
-    Claimed,
-    /// The key is held under another token.
-    Held,
-    /// The key is done.
-    Done,
-}
-
-impl<S: Store> Store for Arc<S> {
-    async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
-        S::claim(self, key, token, lease).await
-    }
-
-    async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
-        S::renew(self, key, token, lease).await
-    }
-
-    async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        S::complete(self, key, retention).await
-    }
-
-    async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        S::release(self, key, token).await
-    }
-
-    async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        S::forget(self, key).await
-    }
-}

@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::{MAX_DURATION, StoreError};
+use super::contract::MAX_DURATION;
+use super::error::StoreError;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -135,9 +135,9 @@ impl VerifierBuilder {
             ("signature_limit", signature_bytes),
             ("max_signatures", entries),
         ] {
-            ConfigError::unless(limit > 0, format_args!("{name} must not be zero"))?;
+            ConfigError::ensure(limit > 0, format_args!("{name} must not be zero"))?;
         }
-        ConfigError::unless(!self.window.is_zero(), "window must not be zero")?;
+        ConfigError::ensure(!self.window.is_zero(), "window must not be zero")?;
         spec.dedup_key.check(spec.id.is_some())?;
         let no_origin = || {
             ConfigError::new(format!(
@@ -183,7 +183,7 @@ impl fmt::Debug for VerifierBuilder {
 /// Trims an endpoint id. One with a dot would make the signed message ambiguous.
 pub(crate) fn check_endpoint_id(id: &str) -> Result<&str, ConfigError> {
     let id = id.trim();
-    ConfigError::unless(
+    ConfigError::ensure(
         !id.is_empty() && !id.contains('.'),
         "endpoint_id must not be empty or hold a dot",
     )?;

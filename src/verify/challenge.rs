@@ -5,7 +5,7 @@ use http::{HeaderValue, Response, StatusCode};
 use super::engine::{Engine, Recipient};
 use super::key::Key;
 use super::mac::MacKey;
-use super::{Rejection, RejectionKind as Kind};
+use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::scheme::{Algorithm, Encoding};
 
 impl Engine {
@@ -28,7 +28,9 @@ impl Engine {
         let keyed = |key: &[u8]| MacKey::new(Algorithm::HmacSha256, key);
         let (label, derived) = match newest {
             None => {
-                return Err(Kind::SignatureMismatch.because("no signature matches a current secret"));
+                return Err(
+                    Kind::SignatureMismatch.because("no signature matches a current secret")
+                );
             }
             Some(Key::Mac(key)) => ("v1", key.sign_bytes(b"wev-v1")),
             Some(Key::Ed25519(key)) => {

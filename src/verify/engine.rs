@@ -13,10 +13,12 @@ use super::head::{Head, HeadLimits};
 use super::key::{Key, Secret};
 use super::roles::Roles;
 use super::url::Origin;
-use super::{Rejection, RejectionKind as Kind, Secrets, form};
-use crate::delivery::Facts;
+use super::{Secrets, form};
+use crate::Scheme;
+use crate::delivery::VerifiedRequest;
+use crate::delivery::json;
+use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::scheme::{BodyStyle, Part, Primitive, TimePlace, Values};
-use crate::{Scheme, json};
 
 /// Each try costs a curve operation, and for `v1a` a pass over the body.
 const MAX_ED25519_TRIES: usize = 16;
@@ -70,7 +72,7 @@ impl Engine {
         target: &Target<'_>,
         body: Bytes,
         recipient: &Recipient<'_>,
-    ) -> Result<Facts, Rejection> {
+    ) -> Result<VerifiedRequest, Rejection> {
         let spec = self.scheme.spec();
         let signed_body = match spec.body_style {
             BodyStyle::Raw => Cow::Borrowed(&*body),
@@ -108,7 +110,7 @@ impl Engine {
             }
             _ => head.time,
         };
-        let mut facts = Facts {
+        let mut verified = VerifiedRequest {
             body,
             id: head.id.map(Box::from),
             timestamp,
@@ -117,8 +119,8 @@ impl Engine {
             key: None,
             event_type_paths: spec.event_type.clone(),
         };
-        facts.key = spec.dedup_key.derive(&facts, target.headers);
-        Ok(facts)
+        verified.key = spec.dedup_key.derive(&verified, target.headers);
+        Ok(verified)
     }
 
     /// Tries every live secret against every offered signature, with no early exit.

@@ -5,7 +5,7 @@ use http::header::CONTENT_TYPE;
 use sha2::{Digest, Sha256};
 
 use super::engine::Target;
-use super::{Rejection, RejectionKind as Kind};
+use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::scheme::FORM;
 
 /// The fields are sorted before anything is authentic, so their number is bounded.

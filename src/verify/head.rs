@@ -9,7 +9,7 @@ use super::engine::Engine;
 use super::entries::{self, Entry};
 use super::mac::Signature;
 use super::roles::Role;
-use super::{Rejection, RejectionKind as Kind};
+use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::scheme::{Place, Spec, Version};
 
 pub(crate) enum Arrival<'a> {

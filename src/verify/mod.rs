@@ -12,7 +12,6 @@ mod head;
 mod key;
 mod mac;
 mod not_a_secret;
-mod rejection;
 mod roles;
 mod secret_texts;
 mod secrets;
@@ -30,11 +29,11 @@ pub use self::builder::VerifierBuilder;
 pub(crate) use self::builder::check_endpoint_id;
 pub(crate) use self::engine::{Engine, Recipient, Target};
 pub(crate) use self::head::Arrival;
-pub use self::rejection::{Rejection, RejectionKind};
 pub use self::secret_texts::SecretTexts;
 pub(crate) use self::secrets::Source;
 pub use self::secrets::{IntoSecrets, Secrets};
 pub use self::signer::Signer;
+use crate::rejection::{Rejection, RejectionKind};
 use crate::{ConfigError, Delivery, Scheme};
 
 /// Checks a request's signature and timestamp, synchronously, for frameworks other than tower.
@@ -88,13 +87,13 @@ impl Verifier {
             uri: request.uri(),
             headers: request.headers(),
         };
-        let facts = self.engine.authenticate(
+        let verified = self.engine.authenticate(
             &head,
             &target,
             request.body().clone(),
             &Recipient::only(&self.secrets),
         )?;
-        Ok(Delivery::new(facts, None))
+        Ok(Delivery::new(verified, None))
     }
 
     /// The answer to `request`, if it is a Standard Webhooks endpoint verification challenge that

@@ -110,7 +110,7 @@ fn is_setting(text: &str) -> bool {
     let exported = text.strip_prefix("export ");
     assignment(exported.unwrap_or(text)).is_some_and(|(name, value)| {
         // Base64 may end in `=`, but no real one consists of words.
-        let names_variable = is_variable_name(name) && !(is_padding(value) && !name.contains('_'));
+        let names_variable = is_variable_name(name) && (name.contains('_') || !is_padding(value));
         let is_compound = name.contains(['_', '.', '-']);
         exported.is_some()
             || names_variable

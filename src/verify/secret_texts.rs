@@ -121,8 +121,8 @@ pub(super) fn collect<T>(
             result.map_err(|fault| ConfigError::new(format!("{noun} {number} {fault}")))
         })
         .collect::<Result<_, _>>()?;
-    ConfigError::unless(!list.is_empty(), "there is no secret")?;
-    ConfigError::unless(
+    ConfigError::ensure(!list.is_empty(), "there is no secret")?;
+    ConfigError::ensure(
         list.len() <= MAX_SECRETS,
         format_args!("there are over {MAX_SECRETS} secrets"),
     )?;
@@ -162,7 +162,7 @@ impl<'a> List<'a> {
         let texts: Vec<(usize, &str)> = texts.map(|(number, text)| (number, trim(text))).collect();
         // What is left of `"new,old"` when it is split at the comma.
         if let [(_, first), .., (_, last)] = texts[..] {
-            ConfigError::unless(
+            ConfigError::ensure(
                 !is_quoted(first, last),
                 "the secrets are still in quotes; remove them",
             )?;

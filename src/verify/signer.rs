@@ -9,8 +9,9 @@ use super::engine::Target;
 use super::key::Key;
 use super::url::Origin;
 use super::{IntoSecrets, Secrets, Verifier, form};
+use crate::delivery::json;
 use crate::scheme::{BodyStyle, Encoding, Part, Place, TimeFormat, Values};
-use crate::{ConfigError, Delivery, Scheme, json};
+use crate::{ConfigError, Delivery, Scheme};
 
 /// Signs requests as a sender would, for your tests.
 ///

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::engine::Engine;
-use super::{Rejection, RejectionKind as Kind};
+use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::scheme::TimeFormat;
 
 impl Engine {

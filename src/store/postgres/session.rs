@@ -3,7 +3,7 @@
 use sqlx::pool::PoolConnection;
 use sqlx::{AssertSqlSafe, Connection, Postgres, Row};
 
-use crate::store::StoreError;
+use crate::store::error::StoreError;
 use crate::store::remote::CONNECT_TIMEOUT;
 
 const TRIES: usize = 16;

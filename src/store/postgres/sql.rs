@@ -5,6 +5,11 @@
 //!
 //! Outside a transaction `now()` is the time of the statement.
 
+use std::time::Duration;
+
+use crate::store::key::{Key, Token};
+use crate::store::remote::millis;
+
 pub(super) const TABLES_EXIST: &str = "SELECT to_regclass('tower_webhook_leases') IS NOT NULL AND to_regclass('tower_webhook_done') IS NOT NULL";
 
 /// `IF NOT EXISTS` alone fails when two sessions create one table at once. The number is
@@ -64,4 +69,19 @@ pub(super) fn fill(template: &str, values: &[String]) -> String {
 /// A `bytea` literal, whatever `standard_conforming_strings` is.
 pub(super) fn bytes(bytes: &[u8; 16]) -> String {
     format!(r"E'\\x{}'::bytea", const_hex::encode(bytes))
+}
+
+pub(super) fn keyed(template: &str, key: Key, duration: Duration) -> String {
+    fill(template, &[bytes(&key.0), millis(duration).to_string()])
+}
+
+pub(super) fn leased(template: &str, key: Key, token: Token, lease: Duration) -> String {
+    fill(
+        template,
+        &[
+            bytes(&key.0),
+            bytes(token.as_bytes()),
+            millis(lease).to_string(),
+        ],
+    )
 }

@@ -9,16 +9,16 @@ use futures_util::future::{Either, select};
 use tokio::task::coop::unconstrained;
 
 /// The output of `work`, unless it has to wait for over `limit`.
-pub(super) fn within<T>(
+pub(crate) fn within<T>(
     limit: Duration,
     work: Pin<&mut impl Future<Output = T>>,
 ) -> impl Future<Output = Option<T>> {
-    unless(work, move || tokio::time::sleep(limit))
+    until_alarm(work, move || tokio::time::sleep(limit))
 }
 
 /// The output of `work`, unless `alarm` ends first. The alarm is made only if `work` has to wait,
 /// and on the heap, so that it adds nothing to the size of the caller's future.
-pub(super) async fn unless<T, A: Future>(
+pub(crate) async fn until_alarm<T, A: Future>(
     work: Pin<&mut impl Future<Output = T>>,
     alarm: impl FnOnce() -> A,
 ) -> Option<T> {

@@ -1,11 +1,13 @@
 //! Lets a handler commit its own writes together with the done record.
 
-use sqlx::{Postgres, Transaction};
+use std::time::Duration;
 
-use crate::Delivery;
-use crate::receipt::CommitState;
-use crate::store::postgres::commit_once;
-use crate::store::{Commit, Key, StoreError};
+use sqlx::{AssertSqlSafe, Postgres, Transaction};
+
+use super::sql::{self, keyed};
+use crate::delivery::{CommitState, Delivery};
+use crate::store::error::StoreError;
+use crate::store::key::Key;
 
 impl Delivery {
     /// Commits `transaction` together with the record that this event is done.
@@ -76,4 +78,38 @@ impl Delivery {
         receipt.advance(|state| state == CommitState::Started, state);
         result.map_err(StoreError::new)
     }
+}
+
+/// What became of a transaction given to [`Delivery::commit`](crate::Delivery::commit).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commit {
+    /// It is committed, and the event is done.
+    Committed,
+    /// Another attempt committed first, and this transaction is rolled back. Answer 2xx.
+    Duplicate,
+}
+
+/// Commits `transaction` with the done row, whose primary key lets only the first one through.
+async fn commit_once(
+    mut transaction: Transaction<'static, Postgres>,
+    key: Option<Key>,
+    retention: Duration,
+) -> Result<Commit, sqlx::Error> {
+    if let Some(key) = key {
+        match sqlx::raw_sql(AssertSqlSafe(keyed(sql::FENCE, key, retention)))
+            .execute(&mut *transaction)
+            .await
+        {
+            Ok(_) => {}
+            // Dropping the transaction rolls it back.
+            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
+                return Ok(Commit::Duplicate);
+            }
+            Err(error) => return Err(error),
+        }
+    } else {
+        // `COMMIT` reports success for a transaction that an earlier error has aborted. This does not.
+        sqlx::raw_sql("SELECT 1").execute(&mut *transaction).await?;
+    }
+    transaction.commit().await.map(|()| Commit::Committed)
 }

@@ -13,7 +13,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use smallvec::{SmallVec, smallvec};
 
-use crate::ConfigError;
+use crate::error::ConfigError;
 
 /// A JSON Pointer that passes through objects only.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub(crate) struct Path {
 
 impl Path {
     pub(crate) fn parse(pointer: &str) -> Result<Self, ConfigError> {
-        ConfigError::unless(
+        ConfigError::ensure(
             pointer.starts_with('/'),
             format_args!("the JSON path {pointer:?} must start with a slash, as in \"/event/id\""),
         )?;

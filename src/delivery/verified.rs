@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use serde::Deserialize;
 
-use crate::json::{self, Path};
-use crate::receipt::Receipt;
+use super::json::{self, Path};
+use super::receipt::Receipt;
 
 /// A request that has passed verification.
 ///
@@ -17,12 +17,12 @@ use crate::receipt::Receipt;
 ///
 /// [`Signer::delivery`]: crate::Signer::delivery
 #[derive(Clone)]
-pub struct Delivery(Arc<Inner>);
+pub struct Delivery(Arc<DeliveryData>);
 
 impl Delivery {
     /// The body, byte for byte as it arrived.
     pub fn body(&self) -> &Bytes {
-        &self.0.facts.body
+        &self.0.verified.body
     }
 
     /// Parses the body as JSON, skipping a byte order mark.
@@ -36,7 +36,7 @@ impl Delivery {
     /// signed. The body is searched on the first call.
     pub fn event_type(&self) -> Option<&str> {
         let find = || {
-            let found = json::find(self.body(), &*self.0.facts.event_type_paths);
+            let found = json::find(self.body(), &*self.0.verified.event_type_paths);
             found
                 .into_iter()
                 .find_map(|value| json::text(value?))
@@ -48,35 +48,35 @@ impl Delivery {
     /// The id in the sender's headers, if it sends one. GitHub, Shopify, Razorpay and Linear do
     /// not sign theirs.
     pub fn id(&self) -> Option<&str> {
-        self.0.facts.id.as_deref()
+        self.0.verified.id.as_deref()
     }
 
     /// What tells this event from others, and is the same on each of its retries. A delivery
     /// without a key is handled every time that it arrives.
     pub fn dedup_key(&self) -> Option<&str> {
-        self.0.facts.dedup_key()
+        self.0.verified.dedup_key()
     }
 
     /// When the sender signed this attempt, if it signs a time.
     pub fn timestamp(&self) -> Option<SystemTime> {
-        self.0.facts.timestamp
+        self.0.verified.timestamp
     }
 
     /// The name of the [`Tenant`](crate::Tenant) whose secret matched.
     pub fn tenant(&self) -> Option<&str> {
-        self.0.facts.tenant.as_deref()
+        self.0.verified.tenant.as_deref()
     }
 
     /// Which secret matched: 0 is the first in the list, the newest. Of several that matched,
     /// it is the newest.
     pub fn secret_index(&self) -> usize {
-        self.0.facts.secret_index
+        self.0.verified.secret_index
     }
 
     #[inline]
-    pub(crate) fn new(facts: Facts, receipt: Option<Receipt>) -> Self {
-        Self(Arc::new(Inner {
-            facts,
+    pub(crate) fn new(verified: VerifiedRequest, receipt: Option<Receipt>) -> Self {
+        Self(Arc::new(DeliveryData {
+            verified,
             receipt,
             event_type: OnceLock::new(),
         }))
@@ -101,15 +101,15 @@ impl fmt::Debug for Delivery {
     }
 }
 
-struct Inner {
-    facts: Facts,
+struct DeliveryData {
+    verified: VerifiedRequest,
     receipt: Option<Receipt>,
     event_type: OnceLock<Option<Box<str>>>,
 }
 
 /// What verification established.
 #[derive(Clone)]
-pub(crate) struct Facts {
+pub(crate) struct VerifiedRequest {
     pub(crate) body: Bytes,
     pub(crate) id: Option<Box<str>>,
     pub(crate) timestamp: Option<SystemTime>,
@@ -119,7 +119,7 @@ pub(crate) struct Facts {
     pub(crate) event_type_paths: Arc<[Path]>,
 }
 
-impl Facts {
+impl VerifiedRequest {
     pub(crate) fn dedup_key(&self) -> Option<&str> {
         match self.key.as_ref()? {
             KeyText::SameAsId => self.id.as_deref(),

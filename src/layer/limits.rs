@@ -1,0 +1,41 @@
+//! The limits on a request until it is verified.
+
+use std::time::Duration;
+
+use crate::error::ConfigError;
+use crate::process::check_duration;
+use crate::scheme::Scheme;
+
+#[derive(Clone, Debug)]
+pub(super) struct RequestLimits {
+    pub(super) body_limit: usize,
+    pub(super) body_timeout: Duration,
+    pub(super) body_budget: usize,
+    pub(super) body_allowance: usize,
+    pub(super) lookup_timeout: Duration,
+}
+
+impl RequestLimits {
+    pub(super) fn new(scheme: &Scheme) -> Self {
+        Self {
+            body_limit: scheme.spec().body_limit,
+            body_timeout: Duration::from_secs(10),
+            body_budget: 256 << 20,
+            body_allowance: 64 << 10,
+            lookup_timeout: Duration::from_secs(2),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), ConfigError> {
+        check_duration("body_timeout", self.body_timeout, 1)?;
+        check_duration("lookup_timeout", self.lookup_timeout, 1)?;
+        ConfigError::ensure(self.body_limit > 0, "body_limit must not be zero")?;
+        ConfigError::ensure(
+            self.body_limit.saturating_sub(self.body_allowance) <= self.body_budget,
+            format_args!(
+                "body_budget is {} bytes, too small for one body at the body_limit of {}",
+                self.body_budget, self.body_limit
+            ),
+        )
+    }
+}

@@ -1,0 +1,125 @@
+//! Finds the secrets that a request is checked against.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum_core::BoxError;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::request::Parts;
+
+use super::tenant::Tenant;
+use crate::error::ConfigError;
+use crate::rejection::{Rejection, RejectionKind};
+use crate::timer::within;
+use crate::verify::{Engine, Recipient, Secrets, check_endpoint_id};
+
+pub(super) type LookupFn =
+    Box<dyn Fn(Parts) -> BoxFuture<'static, Result<Option<Tenant>, BoxError>> + Send + Sync>;
+
+pub(super) enum SecretSource {
+    Fixed(Secrets),
+    Tenants(TenantLookup),
+}
+
+impl SecretSource {
+    pub(super) async fn find(
+        &self,
+        head: &Parts,
+        engine: &Engine,
+    ) -> Result<FoundSecrets<'_>, Rejection> {
+        match self {
+            Self::Fixed(secrets) => Ok(FoundSecrets::Fixed(secrets)),
+            Self::Tenants(lookup) => Box::pin(lookup.find(head, engine)).await.map_err(|error| {
+                // As a string, which subscribers escape: the error may quote the request's path.
+                tracing::error!(
+                    error = error.to_string(),
+                    "the webhook tenant lookup failed"
+                );
+                RejectionKind::SecretsUnavailable.because("the secrets cannot be looked up now")
+            }),
+        }
+    }
+}
+
+pub(super) enum FoundSecrets<'a> {
+    Fixed(&'a Secrets),
+    Tenant {
+        name: String,
+        secrets: Secrets,
+        endpoint_id: Option<String>,
+    },
+    UnknownTenant,
+}
+
+impl FoundSecrets<'_> {
+    pub(super) fn recipient(&self) -> Recipient<'_> {
+        match self {
+            Self::Fixed(secrets) => Recipient::only(secrets),
+            Self::Tenant {
+                name,
+                secrets,
+                endpoint_id,
+            } => Recipient {
+                secrets: Some(secrets),
+                tenant: Some(name),
+                endpoint_id: endpoint_id.as_deref(),
+            },
+            Self::UnknownTenant => Recipient::default(),
+        }
+    }
+}
+
+pub(super) struct TenantLookup {
+    lookup: LookupFn,
+    timeout: Duration,
+    /// A weak secret gets one warning, and not one for every request.
+    has_warned: AtomicBool,
+}
+
+impl TenantLookup {
+    pub(super) fn new(lookup: LookupFn, timeout: Duration) -> Self {
+        Self {
+            lookup,
+            timeout,
+            has_warned: AtomicBool::new(false),
+        }
+    }
+
+    async fn find(&self, head: &Parts, engine: &Engine) -> Result<FoundSecrets<'_>, BoxError> {
+        let lookup = async { (self.lookup)(head.clone()).await };
+        let found = match within(self.timeout, pin!(AssertUnwindSafe(lookup).catch_unwind())).await
+        {
+            Some(Ok(found)) => found?,
+            Some(Err(_)) => return Err("it panicked".into()),
+            None => return Err(format!("no answer in {:?}", self.timeout).into()),
+        };
+        let Some(Tenant {
+            name,
+            secrets,
+            endpoint_id,
+        }) = found
+        else {
+            return Ok(FoundSecrets::UnknownTenant);
+        };
+
+        let of_tenant = |error: ConfigError| format!("tenant {name:?}: {error}");
+        ConfigError::ensure(!name.is_empty(), "the name is empty").map_err(of_tenant)?;
+        let secrets = secrets.resolve(&engine.scheme).map_err(of_tenant)?;
+        if !self.has_warned.load(Ordering::Relaxed) {
+            let _tenant = tracing::warn_span!("tenant", name).entered();
+            if secrets.warn_if_weak(engine.answers_challenges) {
+                self.has_warned.store(true, Ordering::Relaxed);
+            }
+        }
+        let endpoint_id = endpoint_id.as_deref().map(check_endpoint_id).transpose();
+        let endpoint_id = endpoint_id.map_err(of_tenant)?.map(str::to_owned);
+        Ok(FoundSecrets::Tenant {
+            name,
+            secrets,
+            endpoint_id,
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! The task of one verified delivery: it runs the inner service as an attempt, and answers the sender.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use axum_core::BoxError;
+use axum_core::body::Body;
+use axum_core::extract::DefaultBodyLimit;
+use bytes::Bytes;
+use http::request::Parts;
+use http::{Request, Response};
+use tokio::sync::oneshot;
+use tower_service::Service;
+
+use super::budget::Reservation;
+use super::endpoint::Endpoint;
+use super::report::Report;
+use super::response;
+use crate::delivery::Delivery;
+use crate::observe::OutcomeKind;
+use crate::process::{Attempt, Place, RunResult, Start};
+use crate::rejection::Rejection;
+
+/// What axum's `Bytes`, `Json` and `Form` extractors take by default.
+const AXUM_BODY_LIMIT: usize = 2 << 20;
+
+pub(super) struct DeliveryTask<S, E> {
+    pub(super) endpoint: Arc<Endpoint>,
+    pub(super) inner: S,
+    pub(super) head: Box<Parts>,
+    pub(super) delivery: Delivery,
+    pub(super) place: Place,
+    pub(super) reservation: Reservation,
+    pub(super) report: Report,
+    pub(super) reply: oneshot::Sender<Result<Response<Body>, E>>,
+}
+
+/// What the sender is to be told.
+enum Answer<E> {
+    Response(OutcomeKind, Response<Body>),
+    Error(E),
+    Rejection(Rejection),
+    Nothing,
+}
+
+impl<S, E> DeliveryTask<S, E> {
+    pub(super) async fn run<B>(self)
+    where
+        S: Service<Request<Body>, Response = Response<B>, Error = E>,
+        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let Self {
+            endpoint,
+            inner,
+            head,
+            delivery,
+            place,
+            reservation: _reservation,
+            mut report,
+            mut reply,
+        } = self;
+        let mut attempt = Attempt::new(&endpoint.processor, &delivery, place);
+        let answer = match attempt.start(reply.closed()).await {
+            Start::Run => match attempt
+                .run(call(inner, head, &delivery), &mut report.outcome)
+                .await
+            {
+                RunResult::Handled(response) => Answer::Response(OutcomeKind::Handled, response),
+                RunResult::Duplicate(response) => {
+                    Answer::Response(OutcomeKind::Duplicate, response)
+                }
+                RunResult::Failed(answer) => answer,
+                RunResult::Aborted(rejection) => Answer::Rejection(rejection),
+            },
+            Start::Duplicate => Answer::Response(OutcomeKind::Duplicate, response::duplicate()),
+            Start::Refused(rejection) => Answer::Rejection(rejection),
+            Start::Cancelled => Answer::Nothing,
+        };
+
+        report.outcome.sender_gone = reply.is_closed();
+        // A send fails where the sender has gone, which the report has just been told.
+        match answer {
+            Answer::Response(kind, response) => drop(reply.send(Ok(report.answer(kind, response)))),
+            Answer::Rejection(rejection) => drop(reply.send(Ok(report.reject(rejection)))),
+            Answer::Error(error) => {
+                report.end(OutcomeKind::Failed, None);
+                drop(reply.send(Err(error)));
+            }
+            Answer::Nothing => drop(report),
+        }
+        attempt.finish().await;
+    }
+}
+
+/// Calls the inner service. Only a 2xx is a success.
+async fn call<S, B>(
+    mut inner: S,
+    head: Box<Parts>,
+    delivery: &Delivery,
+) -> Result<Response<Body>, Answer<S::Error>>
+where
+    S: Service<Request<Body>, Response = Response<B>>,
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    poll_fn(|cx| inner.poll_ready(cx))
+        .await
+        .map_err(Answer::Error)?;
+    let response = inner.call(inner_request(*head, delivery.clone())).await;
+    let response = response.map_err(Answer::Error)?.map(Body::new);
+    if response.status().is_success() {
+        Ok(response)
+    } else {
+        Err(Answer::Response(OutcomeKind::Failed, response))
+    }
+}
+
+fn inner_request(head: Parts, delivery: Delivery) -> Request<Body> {
+    let mut request = Request::from_parts(head, Body::from(delivery.body().clone()));
+    // The body has passed our limit and is in memory already, so axum's must not strike after it.
+    if delivery.body().len() > AXUM_BODY_LIMIT {
+        DefaultBodyLimit::disable().apply(&mut request);
+    }
+    request.extensions_mut().insert(delivery);
+    request
+}

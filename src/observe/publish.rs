@@ -1,0 +1,74 @@
+//! Passes an outcome on to the log, the metrics and the user's hook.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use tracing::Level;
+
+use super::metrics;
+use super::outcome::{Outcome, OutcomeKind};
+use crate::delivery::Delivery;
+use crate::rejection::Rejection;
+
+pub(crate) type OutcomeHook = Box<dyn Fn(&Outcome) + Send + Sync>;
+
+pub(crate) fn publish(outcome: &Outcome, hook: Option<&OutcomeHook>) {
+    log(outcome);
+    count(outcome);
+    if let Some(hook) = hook {
+        // The panic hook has reported it, and it must not change the answer.
+        let _ = catch_unwind(AssertUnwindSafe(|| hook(outcome)));
+    }
+}
+
+/// Nothing from a request that is not authentic is logged, and no header but the id ever is.
+fn log(outcome: &Outcome) {
+    macro_rules! log_at {
+        ($level:expr) => {
+            tracing::event!(
+                // Users filter on it, so it does not follow the module's name.
+                target: "tower_webhook::layer::outcome",
+                $level,
+                scope = outcome.scope(),
+                outcome = outcome.kind.as_str(),
+                status = outcome.status.map(|status| status.as_u16()),
+                code = outcome.rejection().map(Rejection::code),
+                detail = outcome.rejection().map(ToString::to_string),
+                dedup_key = outcome.delivery().and_then(Delivery::dedup_key),
+                tenant = outcome.delivery().and_then(Delivery::tenant),
+                secret = outcome.delivery().map(Delivery::secret_index),
+                handler_time = outcome.handler_time.map(tracing::field::debug),
+                sender_gone = outcome.sender_gone.then_some(true),
+                "webhook",
+            )
+        };
+    }
+    match outcome.kind {
+        OutcomeKind::Handled | OutcomeKind::Duplicate | OutcomeKind::Challenge => {
+            log_at!(Level::INFO)
+        }
+        OutcomeKind::Failed | OutcomeKind::Rejected | OutcomeKind::Abandoned => {
+            log_at!(Level::WARN)
+        }
+    }
+}
+
+fn count(outcome: &Outcome) {
+    let scope = &outcome.scope;
+    metrics::request(
+        scope,
+        outcome.kind.as_str(),
+        outcome.rejection().map_or("none", Rejection::code),
+    );
+    if let Some(delivery) = &outcome.delivery {
+        metrics::secret_matched(scope, delivery.secret_index());
+    }
+    if let Some(time) = outcome.handler_time {
+        metrics::handler_time(scope, time);
+    }
+    if outcome.lease_lost {
+        metrics::lease_lost(scope);
+    }
+    if outcome.record_failed {
+        metrics::record_failed(scope);
+    }
+}

@@ -1,0 +1,198 @@
+//! The life of one attempt's claim on an event: taking it, keeping it, and ending it.
+
+use std::pin::pin;
+use std::time::Duration;
+use std::{future, iter};
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::settings::Settings;
+use crate::store::{Claim, Key, StoreClient, StoreError, Token};
+
+/// How often a release is tried in the background. After that the lease ends by itself.
+const RELEASE_RETRIES: usize = 3;
+
+pub(super) struct Lease<'a> {
+    store: &'a StoreClient,
+    settings: &'a Settings,
+    key: Key,
+    token: Token,
+    /// When we last sent a claim or renewal that the store granted. The lease runs from no earlier.
+    granted: Option<Instant>,
+    was_lost: bool,
+}
+
+/// How asking for a lease ended.
+pub(super) enum ClaimResult {
+    Claimed,
+    Done,
+    StillHeld,
+    Cancelled,
+    /// The claim may have been executed all the same.
+    StoreFailed {
+        was_held: bool,
+    },
+}
+
+/// What the store is to be told at the end.
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    Complete,
+    Release,
+}
+
+impl<'a> Lease<'a> {
+    pub(super) fn new(store: &'a StoreClient, settings: &'a Settings, key: Key) -> Self {
+        Self {
+            store,
+            settings,
+            key,
+            token: store.new_token(),
+            granted: None,
+            was_lost: false,
+        }
+    }
+
+    /// Claims the key. While another attempt holds it, waits for that to end or for `cancelled`.
+    pub(super) async fn take(&mut self, cancelled: impl Future<Output = ()>) -> ClaimResult {
+        match self.claim().await {
+            Ok(Claim::Claimed) => ClaimResult::Claimed,
+            Ok(Claim::Done) => ClaimResult::Done,
+            Ok(Claim::Held) => Box::pin(self.wait_for_holder(cancelled)).await,
+            Err(_) => ClaimResult::StoreFailed { was_held: false },
+        }
+    }
+
+    /// Asks again and again: the holder may be in another process.
+    async fn wait_for_holder(&mut self, cancelled: impl Future<Output = ()>) -> ClaimResult {
+        let mut cancelled = pin!(cancelled);
+        let deadline = Instant::now() + self.settings.duplicate_wait();
+        for pause in pauses(Duration::from_millis(5), Duration::from_millis(200)) {
+            let now = Instant::now();
+            if now >= deadline {
+                break;
+            }
+            // Only the pause can be cut short. A claim dropped half way would have nobody to release it.
+            tokio::select! {
+                biased;
+                () = &mut cancelled => return ClaimResult::Cancelled,
+                () = sleep_until(deadline.min(now + pause)) => {}
+            }
+            match self.claim().await {
+                Ok(Claim::Claimed) => return ClaimResult::Claimed,
+                Ok(Claim::Done) => return ClaimResult::Done,
+                Ok(Claim::Held) => {}
+                Err(_) => return ClaimResult::StoreFailed { was_held: true },
+            }
+        }
+        ClaimResult::StillHeld
+    }
+
+    /// Renews the lease for as long as it is polled, and takes it back if it is lost.
+    pub(super) async fn keep(&mut self) {
+        // A third, so that one renewal can fail, or take up to that long.
+        let period = self.settings.lease / 3;
+        let mut next_renewal = self.granted.unwrap_or_else(Instant::now) + period;
+        loop {
+            sleep_until(next_renewal).await;
+            next_renewal = Instant::now() + period;
+            if let Ok(false) = self.renew().await {
+                self.was_lost = true;
+                if let Ok(Claim::Done) = self.claim().await {
+                    return future::pending().await;
+                }
+            }
+        }
+    }
+
+    /// Whether another attempt could have claimed the key at some time up to `now`.
+    pub(super) fn was_lost(&self, now: Instant) -> bool {
+        let has_lapsed = |granted: Instant| now - granted >= self.settings.lease;
+        self.was_lost || self.granted.is_none_or(has_lapsed)
+    }
+
+    /// Tells the store once.
+    pub(super) async fn end(&self, ending: Ending) -> Result<(), StoreError> {
+        match ending {
+            Ending::Complete => self.store.complete(self.key, self.settings.retention).await,
+            Ending::Release => self.store.release(self.key, self.token).await,
+        }
+    }
+
+    /// Goes on telling the store, for a bounded time. A handled event is never released.
+    pub(super) async fn retry_ending(&mut self, ending: Ending) {
+        let pauses = pauses(Duration::from_millis(50), Duration::from_secs(2));
+        match ending {
+            Ending::Release => self.retry_release(pauses).await,
+            Ending::Complete => self.retry_complete(pauses).await,
+        }
+    }
+
+    async fn retry_release(&self, pauses: impl Iterator<Item = Duration>) {
+        for pause in iter::once(Duration::ZERO)
+            .chain(pauses)
+            .take(RELEASE_RETRIES)
+        {
+            sleep(pause).await;
+            if self.end(Ending::Release).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    async fn retry_complete(&mut self, pauses: impl Iterator<Item = Duration>) {
+        let Self {
+            store,
+            settings,
+            key,
+            ..
+        } = *self;
+        let retry = async {
+            for pause in pauses {
+                sleep(pause).await;
+                if store.complete(key, settings.retention).await.is_ok() {
+                    return;
+                }
+            }
+        };
+        // Until it is recorded, only the lease keeps a retry from running the event again.
+        tokio::select! {
+            () = retry => {}
+            () = self.keep() => {}
+            () = sleep(settings.record_retry) => tracing::error!(
+                scope = &**store.scope(),
+                %key,
+                "gave up recording a handled event; a retry of it will run again"
+            ),
+        }
+    }
+
+    async fn claim(&mut self) -> Result<Claim, StoreError> {
+        let sent = Instant::now();
+        let claim = self
+            .store
+            .claim(self.key, self.token, self.settings.lease)
+            .await?;
+        if claim == Claim::Claimed {
+            self.granted = Some(sent);
+        }
+        Ok(claim)
+    }
+
+    async fn renew(&mut self) -> Result<bool, StoreError> {
+        let sent = Instant::now();
+        let is_ours = self
+            .store
+            .renew(self.key, self.token, self.settings.lease)
+            .await?;
+        if is_ours {
+            self.granted = Some(sent);
+        }
+        Ok(is_ours)
+    }
+}
+
+/// Doubles from `first` up to `longest`, without end.
+fn pauses(first: Duration, longest: Duration) -> impl Iterator<Item = Duration> {
+    iter::successors(Some(first), move |pause| Some((*pause * 2).min(longest)))
+}

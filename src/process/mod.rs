@@ -1,0 +1,16 @@
+//! Runs one delivery under a lease, and limits the work in progress. Nothing here speaks HTTP.
+//!
+//! A caller gets a [`Place`] from the [`Processor`], and then makes an [`Attempt`] in it.
+
+mod admission;
+mod attempt;
+mod handler;
+mod lease;
+mod processor;
+mod settings;
+
+pub(crate) use self::admission::Place;
+pub(crate) use self::attempt::{Attempt, Start};
+pub(crate) use self::handler::RunResult;
+pub(crate) use self::processor::Processor;
+pub(crate) use self::settings::{Settings, check_duration};

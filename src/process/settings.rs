@@ -1,0 +1,75 @@
+//! The times and limits under which a delivery runs.
+
+use std::time::Duration;
+
+use crate::error::ConfigError;
+use crate::scheme::Scheme;
+use crate::store::MAX_DURATION;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) max_in_progress: usize,
+    pub(crate) store_timeout: Duration,
+    pub(crate) lease: Duration,
+    pub(crate) handler_timeout: Duration,
+    pub(crate) retention: Duration,
+    pub(crate) record_retry: Duration,
+    pub(crate) sender_deadline: Duration,
+    pub(crate) duplicate_wait: Option<Duration>,
+    pub(crate) run_without_store: bool,
+}
+
+impl Settings {
+    pub(crate) fn new(scheme: &Scheme) -> Self {
+        Self {
+            max_in_progress: 4096,
+            store_timeout: Duration::from_secs(2),
+            lease: Duration::from_secs(30),
+            handler_timeout: Duration::from_secs(300),
+            retention: scheme.spec().retention,
+            record_retry: Duration::from_secs(60),
+            sender_deadline: scheme.spec().deadline,
+            duplicate_wait: None,
+            run_without_store: false,
+        }
+    }
+
+    /// By default it ends in time for the sender to hear the answer.
+    pub(crate) fn duplicate_wait(&self) -> Duration {
+        let in_time = self.sender_deadline.saturating_sub(Duration::from_secs(2));
+        self.duplicate_wait
+            .unwrap_or(in_time.max(Duration::from_secs(1)))
+    }
+
+    pub(crate) fn check(&self, window: Duration) -> Result<(), ConfigError> {
+        check_duration("window", window, 1)?;
+        check_duration("store_timeout", self.store_timeout, 1)?;
+        check_duration("lease", self.lease, 10)?;
+        check_duration("handler_timeout", self.handler_timeout, 1)?;
+        check_duration("retention", self.retention, 1)?;
+        check_duration("sender_deadline", self.sender_deadline, 1)?;
+        check_duration("record_retry", self.record_retry, 0)?;
+        check_duration("duplicate_wait", self.duplicate_wait(), 0)?;
+        ConfigError::ensure(
+            self.retention >= window * 2,
+            format_args!(
+                "retention is {:?}, and must be at least twice the window of {window:?}, \
+                 or a replay could outlive its record",
+                self.retention
+            ),
+        )?;
+        ConfigError::ensure(self.max_in_progress > 0, "max_in_progress must not be zero")
+    }
+}
+
+pub(crate) fn check_duration(
+    name: &str,
+    value: Duration,
+    least_millis: u64,
+) -> Result<(), ConfigError> {
+    let least = Duration::from_millis(least_millis);
+    ConfigError::ensure(
+        (least..=MAX_DURATION).contains(&value),
+        format_args!("{name} is {value:?}, and must be from {least:?} to 100 years"),
+    )
+}
