@@ -1,7 +1,7 @@
 //! What the layer and a handler that commits its own done record tell each other.
 
 #![cfg_attr(
-    not(feature = "postgres"),
+    not(feature = "postgres-core"),
     allow(dead_code, reason = "only `Delivery::commit` writes it")
 )]
 

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::contract::Claim;
 use super::erased::{ErasedStore, Reply};
@@ -15,7 +17,12 @@ use super::key::{Key, Token};
 use crate::observe::metrics;
 use crate::timer::within;
 
+/// The claims of new deliveries that a store is given at once. The rest wait here, where giving up
+/// costs nothing. In the store they would delay the work in progress, and time out after they ran.
+const MAX_NEW_CLAIMS: usize = 512;
+
 /// One scope's access to a store. The scope labels its logs and metrics.
+#[derive(Clone)]
 pub(crate) struct StoreClient {
     scope: Arc<str>,
     timeout: Duration,
@@ -25,6 +32,7 @@ pub(crate) struct StoreClient {
 /// What the scopes of one layer share.
 struct Backend {
     store: Box<dyn ErasedStore>,
+    new_claims: Semaphore,
     /// Tokens count up from a random start, which saves a system call for each.
     first_token: u128,
     tokens_made: AtomicU64,
@@ -34,6 +42,7 @@ impl StoreClient {
     pub(crate) fn new(store: Box<dyn ErasedStore>, scope: &str, timeout: Duration) -> Self {
         let backend = Backend {
             store,
+            new_claims: Semaphore::new(MAX_NEW_CLAIMS),
             first_token: uuid::Uuid::new_v4().as_u128(),
             tokens_made: AtomicU64::new(0),
         };
@@ -64,6 +73,33 @@ impl StoreClient {
                 .wrapping_add(number.into())
                 .to_be_bytes(),
         )
+    }
+
+    /// Claims for a delivery whose handler has not started. It waits its turn for up to the timeout,
+    /// and then has the whole timeout again for the call.
+    pub(crate) async fn claim_new(
+        &self,
+        key: Key,
+        token: Token,
+        lease: Duration,
+    ) -> Result<Claim, StoreError> {
+        let new_claims = &self.backend.new_claims;
+        let _turn = match new_claims.try_acquire() {
+            Ok(turn) => turn,
+            Err(_) => match Box::pin(timeout(self.timeout, new_claims.acquire())).await {
+                Ok(Ok(turn)) => turn,
+                _ => {
+                    let cause = format!(
+                        "it has been busy with {MAX_NEW_CLAIMS} other claims for {:?}",
+                        self.timeout
+                    );
+                    let error = StoreError::unavailable(cause).executed(false);
+                    self.log("claim", &error);
+                    return Err(error);
+                }
+            },
+        };
+        self.claim(key, token, lease).await
     }
 
     pub(crate) async fn claim(
@@ -100,18 +136,33 @@ impl StoreClient {
         self.call("forget", self.backend.store.forget(key)).await
     }
 
+    /// Claims a key that belongs to no event, and frees it.
+    pub(crate) async fn test_write(&self) -> Result<(), StoreError> {
+        let (key, token) = (Key::random(), self.new_token());
+        let store = &self.backend.store;
+        let write = async move {
+            store.claim(key, token, self.timeout).await?;
+            store.release(key, token).await
+        };
+        self.call("ready", write.boxed()).await
+    }
+
     async fn call<T>(&self, operation: &'static str, reply: Reply<'_, T>) -> Result<T, StoreError> {
         let stop_timer = metrics::time_store(&self.scope, operation);
         let reply = pin!(AssertUnwindSafe(reply).catch_unwind());
         let result = match within(self.timeout, reply).await {
             Some(Ok(result)) => result,
             Some(Err(_)) => Err(StoreError::new("it panicked")),
-            None => Err(StoreError::new(format!("no answer in {:?}", self.timeout))),
+            None => Err(StoreError::unavailable(format!(
+                "no answer in {:?}",
+                self.timeout
+            ))),
         };
         stop_timer();
-        if let Err(error) = &result {
-            tracing::error!(scope = &*self.scope, operation, %error, "the webhook store failed");
-        }
-        result
+        result.inspect_err(|error| self.log(operation, error))
+    }
+
+    fn log(&self, operation: &str, error: &StoreError) {
+        tracing::error!(scope = &*self.scope, operation, %error, "the webhook store failed");
     }
 }

@@ -15,7 +15,6 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::sleep;
-use uuid::Uuid;
 
 use super::contract::Claim::{Claimed, Done, Held};
 use super::contract::{Claim, Store};
@@ -237,7 +236,7 @@ impl<S: Store> Probe<S> {
     fn new(store: &Arc<S>) -> Self {
         Self {
             store: store.clone(),
-            key: Key(Uuid::new_v4().into_bytes()),
+            key: Key::random(),
         }
     }
 

@@ -28,6 +28,11 @@ impl Key {
     pub fn as_bytes(&self) -> &[u8; 16] {
         &self.0
     }
+
+    /// A key that belongs to no event, for a test of the store.
+    pub(super) fn random() -> Self {
+        Self(uuid::Uuid::new_v4().into_bytes())
+    }
 }
 
 impl fmt::Display for Key {
@@ -50,7 +55,7 @@ pub struct Token([u8; 16]);
 
 impl Token {
     /// A token of these bytes.
-    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+    pub const fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)
     }
 

@@ -1,10 +1,12 @@
 //! What the stores on other servers have in common.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use super::contract::MAX_DURATION;
-use super::error::StoreError;
+use super::contract::{Claim, MAX_DURATION, Store};
+use super::error::{StoreError, StoreErrorKind};
+use super::key::{Key, Token};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -22,17 +24,76 @@ pub(super) fn describe(product: &str, address: impl Display, url: &str) -> Strin
     }
 }
 
-/// Waits for `connect`, and names `server` if it fails.
-pub(super) async fn connect_within<T>(
-    server: &str,
-    connect: impl Future<Output = Result<T, impl Display>>,
+pub(super) fn invalid_url(product: &str, error: impl Display) -> StoreError {
+    StoreError::with_kind(
+        StoreErrorKind::Config,
+        format!("the {product} URL is not valid: {error}"),
+    )
+}
+
+/// Says which server an error at start-up is about.
+pub(super) fn cannot_use(server: &str, error: &StoreError) -> StoreError {
+    StoreError::with_kind(error.kind(), format!("cannot use {server}: {error}"))
+}
+
+pub(super) async fn within_connect_timeout<T>(
+    work: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {
-    let cause = match tokio::time::timeout(CONNECT_TIMEOUT, connect).await {
-        Ok(Ok(connected)) => return Ok(connected),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("no answer in {CONNECT_TIMEOUT:?}"),
-    };
-    Err(StoreError::new(format!("cannot use {server}: {cause}")))
+    let result = tokio::time::timeout(CONNECT_TIMEOUT, work).await;
+    result.unwrap_or_else(|_| {
+        Err(StoreError::unavailable(format!(
+            "no answer in {CONNECT_TIMEOUT:?}"
+        )))
+    })
+}
+
+/// Takes a random key through its whole life and removes it. A missing right or a read-only server
+/// then shows at start-up, and not at the first delivery.
+pub(super) async fn test_writes(store: &impl Store) -> Result<(), StoreError> {
+    let (key, token) = (Key::random(), Token::from_bytes([0; 16]));
+    let lifetime = Duration::from_secs(60);
+    let was_held = store.claim(key, token, lifetime).await? == Claim::Claimed
+        && store.renew(key, token, lifetime).await?;
+    store.complete(key, lifetime).await?;
+    let was_done = store.claim(key, token, lifetime).await? == Claim::Done;
+    store.forget(key).await?;
+    if was_held && was_done {
+        Ok(())
+    } else {
+        Err(StoreError::with_kind(
+            StoreErrorKind::Config,
+            "it did not keep a record that it accepted",
+        ))
+    }
+}
+
+/// Spaces out new connections while none of them works.
+#[derive(Default)]
+pub(super) struct Backoff {
+    failures: AtomicU32,
+}
+
+impl Backoff {
+    /// The longest pause is well under the store's timeout. So a call waits for the next try, and
+    /// none fails once the server is back.
+    const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+    /// The first failure costs no pause, since it is mostly a connection that closed while idle.
+    pub(super) async fn wait(&self) {
+        let failures = self.failures.load(Ordering::Relaxed);
+        if failures > 1 {
+            let pause = Duration::from_millis(5).saturating_mul(2_u32.saturating_pow(failures));
+            tokio::time::sleep(pause.min(Self::LONGEST_PAUSE)).await;
+        }
+    }
+
+    pub(super) fn note_failure(&self) {
+        self.failures.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(super) fn note_success(&self) {
+        self.failures.store(0, Ordering::Relaxed);
+    }
 }
 
 /// Rounded up, so that no record ends early.

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Postgres, Transaction};
 
-use super::sql::{self, keyed};
+use super::errors::store_error;
+use super::sql;
 use crate::delivery::{CommitState, Delivery};
-use crate::store::error::StoreError;
+use crate::store::error::{StoreError, StoreErrorKind};
 use crate::store::key::Key;
 
 impl Delivery {
@@ -16,6 +17,9 @@ impl Delivery {
     /// leases: of two attempts, the second is rolled back and told [`Commit::Duplicate`]. The
     /// transaction must be on the database of the layer's [`PostgresStore`].
     ///
+    /// If the layer has another store, the record in Postgres is a second one. The layer neither
+    /// purges nor forgets it, so call `forget` on a `PostgresStore` too before you replay the event.
+    ///
     /// Call it last, and await it before you answer. Once it has committed the event is done,
     /// whatever the handler goes on to say. A delivery with no dedup key commits every time.
     ///
@@ -24,7 +28,9 @@ impl Delivery {
     ///
     /// async fn credit(pool: &sqlx::PgPool, delivery: &Delivery) -> Result<(), axum::BoxError> {
     ///     let mut transaction = pool.begin().await?;
-    ///     sqlx::query("UPDATE accounts SET balance = balance + 10").execute(&mut *transaction).await?;
+    ///     let update = sqlx::query("UPDATE accounts SET balance = balance + 10");
+    ///     // Behind a transaction pooler, sqlx must not keep the statement.
+    ///     update.persistent(false).execute(&mut *transaction).await?;
     ///     delivery.commit(transaction).await?;
     ///     Ok(())
     /// }
@@ -35,6 +41,7 @@ impl Delivery {
     /// If the commit failed or may have. The layer then answers 503, whatever the handler says,
     /// unless a later call succeeds. Also if this delivery did not come through the layer, has been
     /// committed already, or has had its answer; the transaction is then rolled back.
+    /// Those three have the kind [`Misuse`](StoreErrorKind::Misuse).
     ///
     /// Under SERIALIZABLE, the second of two attempts may get this error in place of `Duplicate`.
     ///
@@ -45,7 +52,7 @@ impl Delivery {
     ) -> Result<Commit, StoreError> {
         let receipt = self
             .receipt()
-            .ok_or_else(|| StoreError::new("this delivery did not come through a WebhookLayer"))?;
+            .ok_or_else(|| misuse("this delivery did not come through a WebhookLayer"))?;
         let may_start =
             |state: CommitState| matches!(state, CommitState::Untried | CommitState::Failed);
         match receipt.advance(may_start, CommitState::Started) {
@@ -55,14 +62,12 @@ impl Delivery {
                 tracing::error!(
                     "a webhook's transaction is rolled back, since its handler answered before the commit"
                 );
-                return Err(StoreError::new(
+                return Err(misuse(
                     "the handler has answered already; commit before answering",
                 ));
             }
             _ => {
-                return Err(StoreError::new(
-                    "commit has been called for this delivery already",
-                ));
+                return Err(misuse("commit has been called for this delivery already"));
             }
         }
 
@@ -76,7 +81,7 @@ impl Delivery {
             }
         };
         receipt.advance(|state| state == CommitState::Started, state);
-        result.map_err(StoreError::new)
+        result.map_err(store_error)
     }
 }
 
@@ -96,7 +101,7 @@ async fn commit_once(
     retention: Duration,
 ) -> Result<Commit, sqlx::Error> {
     if let Some(key) = key {
-        match sqlx::raw_sql(AssertSqlSafe(keyed(sql::FENCE, key, retention)))
+        match sqlx::raw_sql(AssertSqlSafe(sql::fence(key, retention)))
             .execute(&mut *transaction)
             .await
         {
@@ -112,4 +117,8 @@ async fn commit_once(
         sqlx::raw_sql("SELECT 1").execute(&mut *transaction).await?;
     }
     transaction.commit().await.map(|()| Commit::Committed)
+}
+
+fn misuse(cause: &'static str) -> StoreError {
+    StoreError::with_kind(StoreErrorKind::Misuse, cause)
 }

@@ -1,7 +1,11 @@
 //! The store in Postgres.
 
+mod batcher;
 mod commit;
-mod session;
+mod connections;
+mod errors;
+mod prepared;
+mod purge;
 mod sql;
 mod store;
 

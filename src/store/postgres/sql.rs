@@ -1,87 +1,212 @@
-//! Every statement. `$1` is the key, and durations are in milliseconds.
+//! Every statement.
 //!
-//! Statements are sent as plain text, with their values filled in. sqlx sends a statement and its
+//! Statements are sent as plain text, with their values written in. sqlx sends a statement and its
 //! parameters apart, and a transaction pooler may then run them against another client's statement.
+//! The values are hashes, tokens and numbers: no text of a sender is ever among them.
 //!
-//! Outside a transaction `now()` is the time of the statement.
+//! One text is one round trip and one transaction, and `now()` is the time at which it began.
 
 use std::time::Duration;
 
-use crate::store::key::{Key, Token};
+use sha2::{Digest, Sha256};
+
+use crate::store::batch::{Call, Operation};
+use crate::store::key::Key;
 use crate::store::remote::millis;
+
+pub(super) const SCHEMA: &str = include_str!("schema.sql");
 
 pub(super) const TABLES_EXIST: &str = "SELECT to_regclass('tower_webhook_leases') IS NOT NULL AND to_regclass('tower_webhook_done') IS NOT NULL";
 
+/// - Each statement must see what was committed before it, whatever the server's default is.
+/// - A row that another transaction keeps locked must not hold up the rest of its batch.
+/// - The statistics of the leases are always out of date, so the planner would scan the table. A
+///   plain index scan also locks rows in the order of their keys, which avoids deadlocks.
+const PREAMBLE: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 500; \
+                        SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;";
+
 /// `IF NOT EXISTS` alone fails when two sessions create one table at once. The number is
 /// `towerwhk` in ASCII.
-pub(super) const LOCK_SCHEMA: &str = "SELECT pg_advisory_xact_lock(8390055908410353771)";
+pub(super) fn create_tables() -> String {
+    format!("SELECT pg_advisory_xact_lock(8390055908410353771);\n{SCHEMA}")
+}
 
-pub(super) const TAKE_LEASE: &str = "
+// In the statements of a batch, `$1` has the keys, `$2` the tokens and `$3` the milliseconds. Each
+// stands in a subquery, which hides its length from the planner, so that one plan serves all batches.
+// A returned row has a key, and `true` if it is done or `false` if it is held under the call's token.
+
+/// The filter makes a copy of a done or held event cost no write.
+const TAKE_LEASES: &str = "
     INSERT INTO tower_webhook_leases AS lease (key, token, expires_at)
-    VALUES ($1, $2, now() + $3 * interval '1 millisecond')
+    SELECT key, token, now() + millis * interval '1 millisecond'
+    FROM unnest((SELECT $1), (SELECT $2), (SELECT $3)) AS wanted (key, token, millis)
+    WHERE (SELECT expires_at > now() FROM tower_webhook_done WHERE key = wanted.key) IS NOT TRUE
+    AND (SELECT expires_at > now() AND token <> wanted.token
+        FROM tower_webhook_leases WHERE key = wanted.key) IS NOT TRUE
     ON CONFLICT (key) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at
-    WHERE lease.token = excluded.token OR lease.expires_at <= now() RETURNING key";
+    WHERE lease.token = excluded.token OR lease.expires_at <= now()
+    RETURNING key, false";
 
-/// Gives the key if it is done, and then hands the lease back.
-pub(super) const CHECK_DONE: &str = "
-    WITH done AS (SELECT key FROM tower_webhook_done WHERE key = $1 AND expires_at > now()),
-    returned AS (DELETE FROM tower_webhook_leases WHERE key = $1 AND token = $2 AND EXISTS (SELECT 1 FROM done))
-    SELECT key FROM done";
+/// It needs a snapshot of its own. That of `TAKE_LEASES` misses an attempt that completed, and so
+/// freed its lease, after that statement began. `IS TRUE` keeps the index on `expires_at` out of the plan.
+const FIND_DONE: &str = "
+    SELECT key, true FROM tower_webhook_done
+    WHERE key = ANY ((SELECT $1)::bytea[]) AND (expires_at > now()) IS TRUE";
 
-pub(super) const RENEW: &str = "
-    UPDATE tower_webhook_leases SET expires_at = now() + $3 * interval '1 millisecond'
-    WHERE key = $1 AND token = $2 AND expires_at > now() RETURNING key";
+const RENEW: &str = "
+    UPDATE tower_webhook_leases AS lease SET expires_at = now() + millis * interval '1 millisecond'
+    FROM unnest((SELECT $1), (SELECT $2), (SELECT $3)) AS wanted (key, token, millis)
+    WHERE lease.key = wanted.key AND lease.token = wanted.token AND expires_at > now()
+    RETURNING lease.key, false";
 
-pub(super) const COMPLETE: &str = "
-    WITH ended AS (DELETE FROM tower_webhook_leases WHERE key = $1)
-    INSERT INTO tower_webhook_done (key, expires_at) VALUES ($1, now() + $2 * interval '1 millisecond')
+const RECORD_DONE: &str = "
+    INSERT INTO tower_webhook_done (key, expires_at)
+    SELECT key, now() + millis * interval '1 millisecond'
+    FROM unnest((SELECT $1), (SELECT $3)) AS wanted (key, millis)
     ON CONFLICT (key) DO UPDATE SET expires_at = excluded.expires_at";
 
-pub(super) const RELEASE: &str = "DELETE FROM tower_webhook_leases WHERE key = $1 AND token = $2";
+const END_LEASES: &str = "DELETE FROM tower_webhook_leases WHERE key = ANY ((SELECT $1)::bytea[])";
 
-pub(super) const FORGET: &str = "DELETE FROM tower_webhook_done WHERE key = $1";
+const RELEASE: &str = "
+    DELETE FROM tower_webhook_leases AS lease USING unnest((SELECT $1), (SELECT $2)) AS wanted (key, token)
+    WHERE lease.key = wanted.key AND lease.token = wanted.token";
 
-/// A plain insert, whose unique violation means "duplicate" at every isolation level: under
-/// REPEATABLE READ, `ON CONFLICT` would give a serialization failure. Counting `expired` makes the
-/// delete run first. It leaves the lease row alone, which renewals change under the transaction.
-pub(super) const FENCE: &str = "
-    WITH expired AS (DELETE FROM tower_webhook_done WHERE key = $1 AND expires_at <= statement_timestamp() RETURNING 1)
-    INSERT INTO tower_webhook_done (key, expires_at)
-    SELECT $1, statement_timestamp() + $2 * interval '1 millisecond' FROM (SELECT count(*) FROM expired) AS first";
+const FORGET: &str = "DELETE FROM tower_webhook_done WHERE key = ANY ((SELECT $1)::bytea[])";
 
-/// `$1` is the size of a batch here. `SKIP LOCKED` lets replicas purge side by side.
-pub(super) const PURGES: [&str; 2] = [
-    "DELETE FROM tower_webhook_done WHERE key = ANY (ARRAY (
-        SELECT key FROM tower_webhook_done WHERE expires_at <= now() ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED)) RETURNING key",
-    "DELETE FROM tower_webhook_leases WHERE key = ANY (ARRAY (
-        SELECT key FROM tower_webhook_leases WHERE expires_at <= now() LIMIT $1 FOR UPDATE SKIP LOCKED)) RETURNING key",
-];
+const PLACEHOLDERS: [&str; 3] = ["$1", "$2", "$3"];
 
-/// Puts `values` in the places of `$1`, `$2` and so on. No text of a sender is ever among them.
-pub(super) fn fill(template: &str, values: &[String]) -> String {
-    (1..)
-        .zip(values)
-        .fold(template.to_owned(), |sql, (number, value)| {
-            sql.replace(&format!("${number}"), value)
+fn statements(operation: Operation) -> &'static [&'static str] {
+    match operation {
+        Operation::Claim => &[TAKE_LEASES, FIND_DONE],
+        Operation::Renew => &[RENEW],
+        // The done rows may wait for a handler's transaction, and must hold no lease locked meanwhile.
+        Operation::Complete => &[RECORD_DONE, END_LEASES],
+        Operation::Release => &[RELEASE],
+        Operation::Forget => &[FORGET],
+    }
+}
+
+/// What is sent in one round trip.
+pub(super) enum Script {
+    Text(String),
+    Batch(Batch),
+}
+
+/// The calls of one operation, as SQL literals.
+pub(super) struct Batch {
+    operation: Operation,
+    values: [String; 3],
+}
+
+impl Batch {
+    pub(super) fn new(operation: Operation, calls: &[Call]) -> Self {
+        let values = [
+            bytea_array(calls.iter().map(|call| call.key.as_bytes())),
+            bytea_array(calls.iter().map(|call| call.token.as_bytes())),
+            bigint_array(calls.iter().map(|call| millis(call.duration))),
+        ];
+        Self { operation, values }
+    }
+
+    /// For a connection that has run [`prepare_all`].
+    pub(super) fn by_name(&self) -> String {
+        self.text(|statement| {
+            let [keys, tokens, millis] = self.values_for(statement);
+            format!("EXECUTE {}({keys}, {tokens}, {millis})", name(statement))
         })
+    }
+
+    pub(super) fn in_full(&self) -> String {
+        self.text(|statement| {
+            let fill = |text: String, (place, value): (&&str, &String)| text.replace(place, value);
+            PLACEHOLDERS
+                .iter()
+                .zip(&self.values)
+                .fold(statement.to_owned(), fill)
+        })
+    }
+
+    fn text(&self, write: impl Fn(&str) -> String) -> String {
+        let statements: Vec<String> = statements(self.operation)
+            .iter()
+            .map(|text| write(text))
+            .collect();
+        format!("{PREAMBLE} {}", statements.join(";"))
+    }
+
+    /// The server would parse the values that a statement does not use, so those are left out.
+    fn values_for(&self, statement: &str) -> [&str; 3] {
+        [0, 1, 2].map(|index| {
+            if statement.contains(PLACEHOLDERS[index]) {
+                &self.values[index]
+            } else {
+                "NULL"
+            }
+        })
+    }
 }
 
-/// A `bytea` literal, whatever `standard_conforming_strings` is.
-pub(super) fn bytes(bytes: &[u8; 16]) -> String {
-    format!(r"E'\\x{}'::bytea", const_hex::encode(bytes))
+pub(super) fn prepare_all() -> String {
+    let prepare = |text: &&str| {
+        format!(
+            "PREPARE {} (bytea[], bytea[], bigint[]) AS {text};",
+            name(text)
+        )
+    };
+    Operation::ALL
+        .into_iter()
+        .flat_map(statements)
+        .map(prepare)
+        .collect()
 }
 
-pub(super) fn keyed(template: &str, key: Key, duration: Duration) -> String {
-    fill(template, &[bytes(&key.0), millis(duration).to_string()])
-}
-
-pub(super) fn leased(template: &str, key: Key, token: Token, lease: Duration) -> String {
-    fill(
-        template,
-        &[
-            bytes(&key.0),
-            bytes(token.as_bytes()),
-            millis(lease).to_string(),
-        ],
+/// A hash, since other versions of this crate may use the same server connection.
+fn name(statement: &str) -> String {
+    format!(
+        "tower_webhook_{}",
+        const_hex::encode(&Sha256::digest(statement)[..12])
     )
+}
+
+/// Adds the done row to a handler's transaction.
+///
+/// It is a plain insert, whose unique violation means "duplicate" at every isolation level: under
+/// REPEATABLE READ, `ON CONFLICT` would give a serialization failure. It leaves the lease row alone,
+/// which renewals change under the transaction.
+pub(super) fn fence(key: Key, retention: Duration) -> String {
+    format!(
+        "DELETE FROM tower_webhook_done WHERE key = decode('{key}', 'hex') AND expires_at <= statement_timestamp();
+        INSERT INTO tower_webhook_done (key, expires_at)
+        VALUES (decode('{key}', 'hex'), statement_timestamp() + {} * interval '1 millisecond')",
+        millis(retention),
+    )
+}
+
+/// Deletes up to `limit` expired rows from each table, and gives a row for each. `SKIP LOCKED` lets
+/// replicas purge side by side.
+pub(super) fn purges(limit: usize) -> [String; 2] {
+    [("tower_webhook_done", "ORDER BY expires_at"), ("tower_webhook_leases", "")].map(|(table, order)| {
+        format!(
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+            DELETE FROM {table} WHERE key = ANY (ARRAY (
+                SELECT key FROM {table} WHERE expires_at <= now() {order} LIMIT {limit} FOR UPDATE SKIP LOCKED))
+            RETURNING 1"
+        )
+    })
+}
+
+/// An `E` string reads the same whatever `standard_conforming_strings` is. The string and the array
+/// each take half of the backslashes.
+fn bytea_array<'a>(values: impl Iterator<Item = &'a [u8; 16]>) -> String {
+    let mut hex = const_hex::Buffer::<16>::new();
+    let mut items = String::new();
+    for value in values {
+        items.extend([r"\\\\x", hex.format(value), ","]);
+    }
+    format!("E'{{{}}}'::bytea[]", items.trim_end_matches(','))
+}
+
+fn bigint_array(values: impl Iterator<Item = i64>) -> String {
+    let items: Vec<String> = values.map(|value| value.to_string()).collect();
+    format!("'{{{}}}'::bigint[]", items.join(","))
 }

@@ -1,28 +1,33 @@
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{Connection, PgConnection, PgPool, Row};
-use tokio::time::Instant;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, PgPool, Row};
 
-use super::session::Session;
-use super::sql::{self, keyed, leased};
+use super::batcher::Batcher;
+use super::connections::{Connections, Source};
+use super::errors::store_error;
+use super::purge::Purger;
+use super::sql;
+use crate::store::batch::Operation;
 use crate::store::contract::{Claim, Store};
 use crate::store::error::StoreError;
 use crate::store::key::{Key, Token};
-use crate::store::remote::{connect_within, describe};
+use crate::store::remote::{
+    cannot_use, describe, invalid_url, test_writes, within_connect_timeout,
+};
 
-const CONNECTIONS: u32 = 8;
-const PURGE_INTERVAL: Duration = Duration::from_secs(10);
-const PURGE_BATCH: usize = 1000;
+/// For the operations that take none.
+const NO_TOKEN: Token = Token::from_bytes([0; 16]);
 
 /// A store in Postgres, for many replicas, and for writes that commit once: see
 /// [`Delivery::commit`](crate::Delivery::commit).
 ///
 /// It keeps two tables in the connection's search path, and purges their expired rows as
-/// deliveries come. It has a pool of its own, of up to 8 connections, so that busy handlers cannot
-/// starve the renewal of their leases. Clones share it.
+/// deliveries come. Calls that arrive together share one statement, and it works behind a
+/// transaction pooler such as PgBouncer. It opens up to 8 connections of its own, so that busy
+/// handlers cannot starve the renewal of their leases. Clones share them.
 ///
 /// ```no_run
 /// use tower_webhook::store::PostgresStore;
@@ -36,40 +41,38 @@ const PURGE_BATCH: usize = 1000;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct PostgresStore(Arc<Inner>);
+pub struct PostgresStore {
+    batcher: Arc<Batcher>,
+    /// There is none during start-up.
+    purger: Option<Arc<Purger>>,
+}
 
 impl PostgresStore {
     /// The SQL that makes the tables, for your own migrations. Where they exist, the store needs
     /// only `SELECT`, `INSERT`, `UPDATE` and `DELETE` on them.
-    pub const SCHEMA: &'static str = include_str!("schema.sql");
+    pub const SCHEMA: &'static str = sql::SCHEMA;
 
     /// Connects to a `postgres://` URL, and makes the tables if they are missing. Replicas may do
     /// so at once. `sslmode` and `sslrootcert` in the URL govern TLS.
     ///
     /// # Errors
     ///
-    /// If the URL is malformed, the server does not answer within 5 s, or the tables cannot be
-    /// made. The error holds no password.
+    /// If the URL is malformed, the server does not answer within 5 s, the tables cannot be made,
+    /// or a test write to them fails. The error holds no password.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         let options: PgConnectOptions = url
             .trim()
             .parse()
-            .map_err(|error| StoreError::new(format!("the Postgres URL is not valid: {error}")))?;
-        // PgBouncer refuses a client that asks for this setting, and the store reads no floats.
-        let options = options.extra_float_digits(None);
+            .map_err(|error| invalid_url("Postgres", error))?;
         let server = describe(
             "Postgres",
             format_args!("{}:{}", options.get_host(), options.get_port()),
             url,
         );
-        // Not through the pool, which tries until its time is up and then hides the cause.
-        connect_within(&server, async {
-            let mut connection = PgConnection::connect_with(&options).await?;
-            make_tables(&mut connection).await?;
-            connection.close().await
-        })
-        .await?;
-        Ok(Self::new(PgPoolOptions::new().connect_lazy_with(options)))
+        // PgBouncer refuses a client that asks for this setting, and the store reads no floats.
+        let options = options.extra_float_digits(None).disable_statement_logging();
+        let start = within_connect_timeout(Self::start(Source::Url(Box::new(options))));
+        start.await.map_err(|error| cannot_use(&server, &error))
     }
 
     /// Connects as `pool` does, with its options and its `after_connect`, and makes the tables if
@@ -77,140 +80,77 @@ impl PostgresStore {
     ///
     /// # Errors
     ///
-    /// If the server does not answer, or the tables cannot be made.
+    /// If the server does not answer within the pool's `acquire_timeout`, the tables cannot be
+    /// made, or a test write to them fails.
     pub async fn from_pool(pool: &PgPool) -> Result<Self, StoreError> {
-        let mut connection = pool.acquire().await.map_err(StoreError::new)?;
-        make_tables(&mut connection)
-            .await
-            .map_err(StoreError::new)?;
-        Ok(Self::new(pool.clone()))
+        // The pool's own patience covers a server that is still starting.
+        drop(pool.acquire().await.map_err(store_error)?);
+        Self::start(Source::Pool(pool.clone())).await
     }
 
-    fn new(model: PgPool) -> Self {
-        let options = model
-            .options()
-            .clone()
-            .min_connections(0)
-            .max_connections(CONNECTIONS);
-        let pool = options.connect_lazy_with(PgConnectOptions::clone(&model.connect_options()));
-        Self(Arc::new(Inner {
-            pool,
-            followed: Mutex::new(model.connect_options()),
-            model,
-            next_purge: Mutex::new(Instant::now()),
-        }))
-    }
-
-    async fn acquire(&self) -> Result<Session, StoreError> {
-        self.follow_credentials();
-        self.0
-            .pool
-            .acquire()
-            .await
-            .map(Session::new)
-            .map_err(StoreError::new)
-    }
-
-    /// Takes up what `Pool::set_connect_options` gave the user's pool, such as a rotated password.
-    fn follow_credentials(&self) {
-        let current = self.0.model.connect_options();
-        let mut followed = self
-            .0
-            .followed
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        if !Arc::ptr_eq(&current, &followed) {
-            self.0
-                .pool
-                .set_connect_options(PgConnectOptions::clone(&current));
-            *followed = current;
-        }
-    }
-
-    /// The tables grow only with deliveries, so deliveries are the clock of the purge.
-    fn purge_if_due(&self) {
-        let mut next = self
-            .0
-            .next_purge
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let now = Instant::now();
-        if now >= *next {
-            *next = now + PURGE_INTERVAL;
-            let store = self.clone();
-            // Ended before the next begins, so that purges never take up the pool.
-            tokio::spawn(tokio::time::timeout(PURGE_INTERVAL, async move {
-                if let Err(error) = store.purge().await {
-                    tracing::warn!(%error, "cannot purge expired webhook records");
-                }
-            }));
-        }
-    }
-
-    async fn purge(&self) -> Result<(), StoreError> {
-        let mut session = self.acquire().await?;
-        for purge in sql::PURGES {
-            while session
-                .run(&sql::fill(purge, &[PURGE_BATCH.to_string()]))
-                .await?
-                .len()
-                == PURGE_BATCH
-            {}
-        }
-        Ok(())
+    async fn start(source: Source) -> Result<Self, StoreError> {
+        let batcher = Arc::new(Batcher::new(Connections::new(source)));
+        make_tables(&batcher.connections).await?;
+        let store = Self {
+            batcher,
+            purger: None,
+        };
+        test_writes(&store).await?;
+        // A connection belongs to the runtime that opened it, which may not be the one that serves.
+        store.batcher.connections.close_idle();
+        Ok(Self {
+            purger: Some(Arc::new(Purger::new())),
+            ..store
+        })
     }
 }
 
 impl Store for PostgresStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
-        self.purge_if_due();
-        let mut session = self.acquire().await?;
-        let is_ours = session
-            .run(&leased(sql::TAKE_LEASE, key, token, lease))
-            .await?
-            .contains(&key.0);
-        // In a statement of its own. One snapshot for both would miss a twin that completed, and so
-        // freed the lease, while the insert waited for it.
-        let is_done = session
-            .run(&leased(sql::CHECK_DONE, key, token, lease))
-            .await?
-            .contains(&key.0);
-        Ok(match (is_done, is_ours) {
-            (true, _) => Claim::Done,
-            (false, true) => Claim::Claimed,
-            (false, false) => Claim::Held,
-        })
+        if let Some(purger) = &self.purger {
+            purger.start_if_due(&self.batcher);
+        }
+        let found = self
+            .batcher
+            .call(Operation::Claim, key, token, lease)
+            .await?;
+        match (found.is_done, found.is_ours) {
+            (false, true) => Ok(Claim::Claimed),
+            (false, false) => Ok(Claim::Held),
+            (true, false) => Ok(Claim::Done),
+            (true, true) => {
+                // It lost a race with `complete`. If the release fails, the lease ends by itself.
+                let _ = self.release(key, token).await;
+                Ok(Claim::Done)
+            }
+        }
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
         Ok(self
-            .acquire()
+            .batcher
+            .call(Operation::Renew, key, token, lease)
             .await?
-            .run(&leased(sql::RENEW, key, token, lease))
-            .await?
-            .contains(&key.0))
+            .is_ours)
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.acquire()
-            .await?
-            .run(&keyed(sql::COMPLETE, key, retention))
+        self.batcher
+            .call(Operation::Complete, key, NO_TOKEN, retention)
             .await
             .map(drop)
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.acquire()
-            .await?
-            .run(&leased(sql::RELEASE, key, token, Duration::ZERO))
+        self.batcher
+            .call(Operation::Release, key, token, Duration::ZERO)
             .await
             .map(drop)
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        self.acquire()
-            .await?
-            .run(&keyed(sql::FORGET, key, Duration::ZERO))
+        self.batcher
+            .call(Operation::Forget, key, NO_TOKEN, Duration::ZERO)
             .await
             .map(drop)
     }
@@ -222,29 +162,13 @@ impl fmt::Debug for PostgresStore {
     }
 }
 
-struct Inner {
-    pool: PgPool,
-    /// The pool whose options ours copies, and the options last copied.
-    model: PgPool,
-    followed: Mutex<Arc<PgConnectOptions>>,
-    next_purge: Mutex<Instant>,
-}
-
-async fn make_tables(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
+async fn make_tables(connections: &Connections) -> Result<(), StoreError> {
     // Asked first, because even `IF NOT EXISTS` needs the right to create.
-    if sqlx::raw_sql(sql::TABLES_EXIST)
-        .fetch_one(&mut *connection)
-        .await?
-        .try_get(0)?
-    {
-        return Ok(());
+    let rows = connections
+        .get_and_run(sql::TABLES_EXIST.to_owned())
+        .await?;
+    if !rows.iter().any(|row| matches!(row.try_get(0), Ok(true))) {
+        connections.get_and_run(sql::create_tables()).await?;
     }
-    let mut transaction = connection.begin().await?;
-    sqlx::raw_sql(sql::LOCK_SCHEMA)
-        .execute(&mut *transaction)
-        .await?;
-    sqlx::raw_sql(PostgresStore::SCHEMA)
-        .execute(&mut *transaction)
-        .await?;
-    transaction.commit().await
+    Ok(())
 }

@@ -1,98 +1,182 @@
-//! The way to a Redis server or Cluster.
+//! Keeps one working connection, and replaces it when it is useless.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use futures_util::future::BoxFuture;
-use redis::aio::{ConnectionLike, ConnectionManager, ConnectionManagerConfig};
-use redis::io::tcp::TcpSettings;
-use redis::{Client, Cmd, ErrorKind, RedisResult, ServerErrorKind, Value};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use redis::{Cmd, RedisResult, Value};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
 
-use crate::store::remote::CONNECT_TIMEOUT;
+use super::connection::Connection;
+use super::connector::Connector;
+use super::errors::{spoils_connection, store_error};
+use crate::store::error::StoreError;
+use crate::store::remote::{Backoff, within_connect_timeout};
 
-/// A connection of any type.
-pub(super) trait Link: Send + Sync {
-    fn query<'a>(&'a self, command: &'a Cmd) -> BoxFuture<'a, RedisResult<Value>>;
+/// How long a connection has to show that it still answers, after a call to it was given up.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// One try to connect, which all calls that need it wait for.
+type Reconnection = Shared<BoxFuture<'static, Result<(), StoreError>>>;
+
+pub(super) struct Link {
+    /// There is none for a connection that the user gave us, which must look after itself.
+    connector: Option<Connector>,
+    /// It stays until another works. A Cluster's connection may still reach most of its nodes.
+    current: ArcSwap<Session>,
+    reconnection: Mutex<Option<Reconnection>>,
+    backoff: Backoff,
 }
 
-/// A connection that looks after itself.
-pub(super) struct Given<C>(pub(super) C);
-
-impl<C: ConnectionLike + Clone + Send + Sync> Link for Given<C> {
-    fn query<'a>(&'a self, command: &'a Cmd) -> BoxFuture<'a, RedisResult<Value>> {
-        Box::pin(async { command.query_async(&mut self.0.clone()).await })
-    }
+struct Session {
+    connection: Box<dyn Connection>,
+    is_being_checked: AtomicBool,
 }
 
-/// Our own connection to a single server.
-pub(super) struct Server {
-    client: Client,
-    manager: ArcSwap<ConnectionManager>,
-}
-
-impl Server {
-    pub(super) async fn connect(client: Client) -> RedisResult<Self> {
-        let manager = ConnectionManager::new_with_config(client.clone(), manager_config()).await?;
-        Ok(Self {
-            client,
-            manager: ArcSwap::from_pointee(manager),
+impl Session {
+    fn new(connection: Box<dyn Connection>) -> Arc<Self> {
+        Arc::new(Self {
+            connection,
+            is_being_checked: AtomicBool::new(false),
         })
     }
 }
 
-impl Link for Server {
-    fn query<'a>(&'a self, command: &'a Cmd) -> BoxFuture<'a, RedisResult<Value>> {
-        Box::pin(async {
-            let manager = self.manager.load_full();
-            let result = command
-                .query_async(&mut ConnectionManager::clone(&manager))
-                .await;
-            // After a failover the name leads to the new primary, and the open connection does not.
-            if result.as_ref().is_err_and(is_read_only) {
-                let fresh =
-                    ConnectionManager::new_lazy_with_config(self.client.clone(), manager_config())?;
-                self.manager.compare_and_swap(&manager, Arc::new(fresh));
+impl Link {
+    pub(super) fn new(connection: Box<dyn Connection>, connector: Option<Connector>) -> Self {
+        Self {
+            connector,
+            current: ArcSwap::new(Session::new(connection)),
+            reconnection: Mutex::default(),
+            backoff: Backoff::default(),
+        }
+    }
+
+    /// Sends a command on the key `name`. The command must be safe to repeat.
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        name: &str,
+        command: &Cmd,
+    ) -> Result<Value, StoreError> {
+        let session = self.current.load_full();
+        let result = match self.query(&session, name, command).await {
+            // A connection that was closed while it was idle shows that only now.
+            Err(error) if spoils_connection(&error) => {
+                self.replace(&session).await?;
+                self.query(&self.current.load_full(), name, command).await
             }
+            result => result,
+        };
+        result
+            .inspect(|_| self.backoff.note_success())
+            .map_err(store_error)
+    }
+
+    async fn query(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        name: &str,
+        command: &Cmd,
+    ) -> RedisResult<Value> {
+        let mut call = PendingCall {
+            link: self,
+            session,
+            name,
+            is_answered: false,
+        };
+        let result = session.connection.query(command).await;
+        call.is_answered = true;
+        result
+    }
+
+    /// Replaces `useless`, unless another call has done so.
+    async fn replace(self: &Arc<Self>, useless: &Arc<Session>) -> Result<(), StoreError> {
+        let reconnection = {
+            let mut slot = self.reconnection();
+            if !Arc::ptr_eq(&self.current.load(), useless) {
+                return Ok(());
+            }
+            // One that has ended is still here only if its runtime shut down.
+            slot.take_if(|reconnection| reconnection.peek().is_some());
+            slot.get_or_insert_with(|| self.spawn_reconnection())
+                .clone()
+        };
+        reconnection.await
+    }
+
+    /// In a task, so that it goes on when its callers give up.
+    fn spawn_reconnection(self: &Arc<Self>) -> Reconnection {
+        let link = self.clone();
+        let task = tokio::spawn(async move {
+            let result = link.reconnect().await;
+            *link.reconnection() = None;
             result
-        })
+        });
+        let result =
+            task.map(|joined| joined.unwrap_or_else(|error| Err(StoreError::unavailable(error))));
+        result.boxed().shared()
+    }
+
+    async fn reconnect(&self) -> Result<(), StoreError> {
+        let Some(connector) = &self.connector else {
+            return Ok(());
+        };
+        self.backoff.note_failure();
+        self.backoff.wait().await;
+        let connection =
+            within_connect_timeout(async { connector.connect().await.map_err(store_error) })
+                .await?;
+        self.current.store(Session::new(connection));
+        Ok(())
+    }
+
+    /// A proxy can keep a connection open and lose its replies. Reading the same key reaches the
+    /// same node of a Cluster.
+    async fn check(self: Arc<Self>, session: Arc<Session>, name: String) {
+        let answer = timeout(
+            CHECK_TIMEOUT,
+            session.connection.query(redis::cmd("GET").arg(name)),
+        )
+        .await;
+        if answer.is_err()
+            && let Err(error) = self.replace(&session).await
+        {
+            tracing::error!(%error, "cannot connect to Redis");
+        }
+        session.is_being_checked.store(false, Ordering::Relaxed);
+    }
+
+    fn reconnection(&self) -> MutexGuard<'_, Option<Reconnection>> {
+        self.reconnection
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-pub(super) fn is_read_only(error: &redis::RedisError) -> bool {
-    error.kind() == ErrorKind::Server(ServerErrorKind::ReadOnly)
+/// Has the connection checked if it is dropped with no answer, as it is at the caller's deadline.
+struct PendingCall<'a> {
+    link: &'a Arc<Link>,
+    session: &'a Arc<Session>,
+    name: &'a str,
+    is_answered: bool,
 }
 
-/// The layer has the deadline, and each operation makes a try to reconnect. The manager's own
-/// back-off would keep deliveries failing for seconds after the server is back.
-fn manager_config() -> ConnectionManagerConfig {
-    ConnectionManagerConfig::new()
-        .set_number_of_retries(0)
-        .set_response_timeout(None)
-        .set_connection_timeout(Some(CONNECT_TIMEOUT))
-}
-
-pub(super) fn tcp_settings() -> TcpSettings {
-    let settings = TcpSettings::default().set_nodelay(true);
-    // A host that vanishes sends no reset, and the kernel would go on trying for a quarter of an hour.
-    #[cfg(target_os = "linux")]
-    let settings = settings.set_user_timeout(2 * CONNECT_TIMEOUT);
-    settings
-}
-
-/// A section of `INFO` from each node, or nothing from a host that will not tell. Managed hosts
-/// often forbid `CONFIG`, and seldom this.
-pub(super) async fn info_of(link: &dyn Link, section: &str) -> Vec<String> {
-    let replies = match link.query(redis::cmd("INFO").arg(section)).await {
-        Ok(Value::Map(nodes)) => nodes.into_iter().map(|(_, reply)| reply).collect(),
-        reply => Vec::from_iter(reply.ok()),
-    };
-    replies
-        .into_iter()
-        .filter_map(|reply| redis::from_redis_value(reply).ok())
-        .collect()
-}
-
-pub(super) fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
-    info.lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+impl Drop for PendingCall<'_> {
+    fn drop(&mut self) {
+        if !self.is_answered
+            && self.link.connector.is_some()
+            && let Ok(runtime) = Handle::try_current()
+            && !self.session.is_being_checked.swap(true, Ordering::Relaxed)
+        {
+            runtime.spawn(
+                self.link
+                    .clone()
+                    .check(self.session.clone(), self.name.to_owned()),
+            );
+        }
+    }
 }

@@ -1,5 +1,9 @@
 //! The store in Redis.
 
+mod connection;
+mod connector;
+mod errors;
+mod info;
 mod link;
 mod store;
 

@@ -1,21 +1,25 @@
+//! Stored format 1: the key `tower-webhook:1:<hex>` is `done` or `held:<hex token>`, and expires.
+//!
+//! Scripts are sent whole. They are short, and then no restart, `SCRIPT FLUSH` or new cluster node
+//! costs a second round trip.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::ConnectionLike;
-use redis::cluster::ClusterClient;
-use redis::{Client, Cmd, ConnectionAddr, IntoConnectionInfo, RedisResult, Value};
+use redis::{ToRedisArgs, Value};
 
-use super::link::{Given, Link, Server, field, info_of, is_read_only, tcp_settings};
+use super::connection::Connection;
+use super::connector::{Connector, parse_url};
+use super::errors::{is_out_of_memory, store_error};
+use super::info::{is_cluster, warn_of_eviction};
+use super::link::Link;
 use crate::store::contract::{Claim, Store};
 use crate::store::error::StoreError;
 use crate::store::key::{Key, Token};
-use crate::store::remote::{connect_within, describe, millis};
+use crate::store::remote::{cannot_use, describe, millis, test_writes, within_connect_timeout};
 
-// Stored format 1: the key `tower-webhook:1:<hex>` is `done` or `held:<hex token>`, and expires.
-//
-// Scripts are sent whole. They are short, and then no restart, `SCRIPT FLUSH` or new cluster node
-// costs a second round trip.
 const CLAIM: &str = "local v = redis.call('GET', KEYS[1]) \
     if v == 'done' then return 2 end \
     if v and v ~= ARGV[1] then return 0 end \
@@ -23,9 +27,13 @@ const CLAIM: &str = "local v = redis.call('GET', KEYS[1]) \
 const RENEW: &str = "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('PEXPIRE', KEYS[1], ARGV[2]) end return 0";
 const DELETE_IF: &str =
     "if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0";
+/// A full server refuses `SET`, but lets a script finish once it has written. The done record takes
+/// the place of a longer claim, so it needs no more memory.
+const OVERWRITE: &str =
+    "redis.call('DEL', KEYS[1]) return redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])";
 const DONE: &str = "done";
 
-/// A store in Redis, for many replicas. Each operation is one atomic round trip on one key.
+/// A store in Redis or Valkey, for many replicas. Each operation is one atomic round trip on one key.
 ///
 /// It is as durable as the server: what a failover, a restart without persistence or an eviction
 /// loses can run again. Clones share one connection.
@@ -42,100 +50,110 @@ const DONE: &str = "done";
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct RedisStore(Arc<dyn Link>);
+pub struct RedisStore(Arc<Link>);
 
 impl RedisStore {
     /// Connects to a `redis://` or `rediss://` URL, and reconnects by itself from then on. If the
     /// server is a node of a Cluster, it connects to the Cluster.
     ///
-    /// TLS trusts the system's certificates. It makes aws-lc-rs the process's rustls provider, unless
-    /// one is installed already.
+    /// TLS trusts the system's certificates, and uses the process's rustls provider. If none is
+    /// installed, the `redis` feature installs aws-lc-rs, and `redis-core` alone gives an error.
     ///
     /// # Errors
     ///
-    /// If the URL is malformed, or the server does not run a script within 5 s. The error holds no password.
+    /// If the URL is malformed, or a test write does not succeed within 5 s. The error holds no password.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        let info = url
-            .trim()
-            .into_connection_info()
-            .map_err(|error| StoreError::new(format!("the Redis URL is not valid: {error}")))?;
-        if matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
-            // The redis crate takes the process's provider, and panics where two are compiled in.
-            let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        }
+        let info = parse_url(url)?;
         let server = describe("Redis", info.addr(), url);
         let connect = async {
-            let server =
-                Server::connect(Client::open(info.clone().set_tcp_settings(tcp_settings()))?)
-                    .await?;
-            let link: Arc<dyn Link> = if info_of(&server, "cluster")
-                .await
-                .iter()
-                .any(|node| field(node, "cluster_enabled") == Some("1"))
-            {
-                let client = ClusterClient::builder([info])
-                    .tcp_settings(tcp_settings())
-                    .build()?;
-                Arc::new(Given(client.get_async_connection().await?))
-            } else {
-                Arc::new(server)
-            };
-            Self::start(link).await
+            let mut connector = Connector::server(info.clone()).map_err(store_error)?;
+            let mut connection = connector.connect().await.map_err(store_error)?;
+            if is_cluster(&*connection).await {
+                connector = Connector::cluster(info).map_err(store_error)?;
+                connection = connector.connect().await.map_err(store_error)?;
+            }
+            Self::start(connection, Some(connector)).await
         };
-        connect_within(&server, connect).await
+        within_connect_timeout(connect)
+            .await
+            .map_err(|error| cannot_use(&server, &error))
     }
 
-    /// Uses your own connection. A `ConnectionManager` and a `ClusterConnection` reconnect by
-    /// themselves; a bare `MultiplexedConnection` does not.
+    /// Connects to the primary that Redis Sentinel names, and follows it through failovers.
+    ///
+    /// `sentinels` are their URLs. `primary` is a URL whose host is the name under which they know
+    /// the primary. It gives the primary's user, password and database, and `rediss://` for TLS.
+    ///
+    /// ```no_run
+    /// use tower_webhook::store::RedisStore;
+    ///
+    /// # async fn run() -> Result<(), tower_webhook::store::StoreError> {
+    /// let sentinels = ["redis://sentinel-1:26379", "redis://sentinel-2:26379"];
+    /// let store = RedisStore::connect_sentinel(sentinels, "redis://:password@mymaster").await?;
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
-    /// If the server does not run a script.
+    /// As [`connect`](Self::connect), or if no Sentinel knows the name.
+    pub async fn connect_sentinel(
+        sentinels: impl IntoIterator<Item: AsRef<str>>,
+        primary: &str,
+    ) -> Result<Self, StoreError> {
+        let sentinels = sentinels
+            .into_iter()
+            .map(|url| parse_url(url.as_ref()))
+            .collect::<Result<_, _>>()?;
+        let connector =
+            Connector::sentinel(sentinels, &parse_url(primary)?).map_err(store_error)?;
+        let connect = async {
+            let connection = connector.connect().await.map_err(store_error)?;
+            Self::start(connection, Some(connector)).await
+        };
+        within_connect_timeout(connect)
+            .await
+            .map_err(|error| cannot_use("Redis through Sentinel", &error))
+    }
+
+    /// Uses your own connection, which the store cannot replace. A `ConnectionManager` and a
+    /// `ClusterConnection` reconnect when they are closed, and a bare `MultiplexedConnection` does
+    /// not. None of them follows Sentinel, or notices that its replies are lost.
+    ///
+    /// # Errors
+    ///
+    /// If a test write fails.
     pub async fn from_connection(
         connection: impl ConnectionLike + Clone + Send + Sync + 'static,
     ) -> Result<Self, StoreError> {
-        Self::start(Arc::new(Given(connection)))
-            .await
-            .map_err(StoreError::new)
+        Self::start(Box::new(connection), None).await
     }
 
-    async fn start(link: Arc<dyn Link>) -> RedisResult<Self> {
-        // It deletes nothing, and shows a missing password or permission now and not at the first delivery.
-        link.query(&script(DELETE_IF, Key([0; 16]), "")).await?;
-        let can_evict = |node: &&String| field(node, "maxmemory") != Some("0");
-        let nodes = info_of(&*link, "memory").await;
-        let mut policies = nodes
-            .iter()
-            .filter(can_evict)
-            .filter_map(|node| field(node, "maxmemory_policy"));
-        // Our keys expire, so the `volatile-*` policies drop them too.
-        if let Some(policy) = policies.find(|policy| *policy != "noeviction") {
-            tracing::warn!(
-                policy,
-                "Redis may evict handled events, which would then run again; set maxmemory-policy noeviction"
-            );
-        }
-        Ok(Self(link))
+    async fn start(
+        connection: Box<dyn Connection>,
+        connector: Option<Connector>,
+    ) -> Result<Self, StoreError> {
+        warn_of_eviction(&*connection).await;
+        let store = Self(Arc::new(Link::new(connection, connector)));
+        test_writes(&store).await?;
+        Ok(store)
     }
 
-    async fn send(&self, command: &Cmd) -> Result<Value, StoreError> {
-        match self.0.query(command).await {
-            // A connection that closed while idle shows it only now. Every operation is safe to repeat.
-            Err(error) if error.is_connection_dropped() || is_read_only(&error) => {
-                self.0.query(command).await
-            }
-            result => result,
-        }
-        .map_err(StoreError::new)
+    async fn eval(
+        &self,
+        script: &str,
+        key: Key,
+        arguments: impl ToRedisArgs,
+    ) -> Result<Value, StoreError> {
+        let name = name(key);
+        let mut command = redis::cmd("EVAL");
+        command.arg(script).arg(1).arg(&name).arg(arguments);
+        self.0.send(&name, &command).await
     }
 }
 
 impl Store for RedisStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
-        match self
-            .send(script(CLAIM, key, &held(token)).arg(millis(lease)))
-            .await?
-        {
+        match self.eval(CLAIM, key, (held(token), millis(lease))).await? {
             Value::Int(0) => Ok(Claim::Held),
             Value::Int(1) => Ok(Claim::Claimed),
             Value::Int(2) => Ok(Claim::Done),
@@ -146,32 +164,28 @@ impl Store for RedisStore {
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
-        Ok(self
-            .send(script(RENEW, key, &held(token)).arg(millis(lease)))
-            .await?
-            == Value::Int(1))
+        Ok(self.eval(RENEW, key, (held(token), millis(lease))).await? == Value::Int(1))
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.send(
-            redis::cmd("SET")
-                .arg(name(key))
-                .arg(DONE)
-                .arg("PX")
-                .arg(millis(retention)),
-        )
-        .await
+        let name = name(key);
+        let mut set = redis::cmd("SET");
+        set.arg(&name).arg(DONE).arg("PX").arg(millis(retention));
+        match self.0.send(&name, &set).await {
+            Err(error) if is_out_of_memory(&error) => {
+                self.eval(OVERWRITE, key, (DONE, millis(retention))).await
+            }
+            result => result,
+        }
         .map(drop)
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.send(&script(DELETE_IF, key, &held(token)))
-            .await
-            .map(drop)
+        self.eval(DELETE_IF, key, held(token)).await.map(drop)
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        self.send(&script(DELETE_IF, key, DONE)).await.map(drop)
+        self.eval(DELETE_IF, key, DONE).await.map(drop)
     }
 }
 
@@ -187,10 +201,4 @@ fn name(key: Key) -> String {
 
 fn held(token: Token) -> String {
     format!("held:{token}")
-}
-
-fn script(source: &str, key: Key, value: &str) -> Cmd {
-    let mut command = redis::cmd("EVAL");
-    command.arg(source).arg(1).arg(name(key)).arg(value);
-    command
 }

@@ -1,0 +1,49 @@
+//! Deletes expired rows. The tables grow only with deliveries, so deliveries are its clock.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::batcher::Batcher;
+use super::connections::Connections;
+use super::sql;
+use crate::store::error::StoreError;
+
+const INTERVAL: Duration = Duration::from_secs(10);
+const ROWS_AT_ONCE: usize = 1000;
+
+pub(super) struct Purger {
+    next: Mutex<Instant>,
+}
+
+impl Purger {
+    pub(super) fn new() -> Self {
+        Self {
+            next: Mutex::new(Instant::now()),
+        }
+    }
+
+    pub(super) fn start_if_due(&self, batcher: &Arc<Batcher>) {
+        let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = Instant::now();
+        if now < *next {
+            return;
+        }
+        *next = now + INTERVAL;
+        let batcher = batcher.clone();
+        // Ended before the next begins, so that purges hold one connection at most.
+        tokio::spawn(timeout(INTERVAL, async move {
+            if let Err(error) = purge(&batcher.connections).await {
+                tracing::warn!(%error, "cannot purge expired webhook records");
+            }
+        }));
+    }
+}
+
+async fn purge(connections: &Connections) -> Result<(), StoreError> {
+    for sql in sql::purges(ROWS_AT_ONCE) {
+        while connections.get_and_run(sql.clone()).await?.len() == ROWS_AT_ONCE {}
+    }
+    Ok(())
+}

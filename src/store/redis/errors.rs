@@ -1,0 +1,56 @@
+//! What an error of Redis means.
+
+use redis::{ErrorKind, RedisError};
+
+use crate::store::error::{StoreError, StoreErrorKind};
+
+/// What a server answers that is no longer the primary, or has lost touch with its replicas.
+const NOT_PRIMARY: [&str; 3] = ["READONLY", "MASTERDOWN", "NOREPLICAS"];
+const REFUSED_LOGIN: [&str; 2] = ["NOAUTH", "WRONGPASS"];
+
+pub(super) fn store_error(error: RedisError) -> StoreError {
+    let is_denied =
+        has_code(&error, &["NOPERM"]) || mentions(&error, "The user executing the script");
+    let is_misconfigured = matches!(
+        error.kind(),
+        ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig
+    ) || has_code(&error, &REFUSED_LOGIN)
+        || mentions(&error, "certificate");
+    let kind = if is_denied || is_misconfigured {
+        StoreErrorKind::Config
+    } else {
+        StoreErrorKind::Unavailable
+    };
+    StoreError::with_kind(kind, error)
+}
+
+/// Whether a new connection could do better.
+pub(super) fn spoils_connection(error: &RedisError) -> bool {
+    error.is_io_error()
+        || error.is_unrecoverable_error()
+        || has_code(error, &NOT_PRIMARY)
+        || has_code(error, &REFUSED_LOGIN)
+}
+
+pub(super) fn is_out_of_memory(error: &StoreError) -> bool {
+    error
+        .get_ref()
+        .downcast_ref()
+        .is_some_and(|error| has_code(error, &["OOM"]))
+}
+
+/// Before version 7, an error inside a script has the code `ERR`, and its own code in the text.
+fn has_code(error: &RedisError, codes: &[&str]) -> bool {
+    let is_in_text = |code: &str| {
+        error
+            .detail()
+            .is_some_and(|text| text.contains(&format!("-{code} ")))
+    };
+    codes
+        .iter()
+        .any(|code| error.code() == Some(code) || is_in_text(code))
+}
+
+fn mentions(error: &RedisError, text: &str) -> bool {
+    error.to_string().contains(text)
+}
