@@ -76,6 +76,7 @@ pub use self::delivery::Delivery;
 pub use self::error::ConfigError;
 pub use self::layer::{ResponseFuture, Tenant, Webhook, WebhookLayer, WebhookLayerBuilder};
 pub use self::observe::{Outcome, OutcomeKind};
+pub use self::process::Unfinished;
 pub use self::rejection::{Rejection, RejectionKind};
 pub use self::scheme::{Algorithm, DedupKey, Encoding, Scheme, SchemeBuilder, TimeFormat};
 pub use self::verify::{IntoSecrets, SecretTexts, Secrets, Signer, Verifier, VerifierBuilder};

@@ -47,7 +47,7 @@ impl Routes {
                 scope,
                 first,
                 second = route,
-                "one scope serves two routes, so an event sent to both is handled at one; use WebhookLayer::scoped",
+                "one scope serves two routes, so an event sent to both is handled at one; use WebhookLayer::nested",
             );
         }
     }

@@ -32,6 +32,13 @@ pub(super) struct Reservation {
 }
 
 impl Reservation {
+    /// Whether it takes from a budget of which over half is used.
+    pub(super) fn is_scarce(&self) -> bool {
+        self.budget
+            .as_ref()
+            .is_some_and(|budget| budget.used.load(Relaxed) > budget.total / 2)
+    }
+
     /// Pays for a buffer that is to grow to `size`.
     pub(super) fn grow_to(
         &mut self,

@@ -14,7 +14,7 @@ use super::limits::RequestLimits;
 use super::response::RejectionHook;
 use super::secret_source::{LookupFn, SecretSource, TenantLookup};
 use super::tenant::Tenant;
-use super::webhook_layer::WebhookLayer;
+use super::webhook_layer::{DEFAULT_SCOPE, WebhookLayer};
 use crate::error::ConfigError;
 use crate::observe::{Outcome, OutcomeHook};
 use crate::process::{Processor, Settings};
@@ -243,7 +243,10 @@ impl WebhookLayerBuilder {
         self
     }
 
-    /// The most verified deliveries in progress at once. The default is 4,096.
+    /// The most events in progress at once. The default is 4,096.
+    ///
+    /// Copies of an event that wait for it are not counted. A tenant gets another place only while
+    /// it has fewer than are free, so one tenant can take half of them.
     pub fn max_in_progress(mut self, deliveries: usize) -> Self {
         self.settings.max_in_progress = deliveries;
         self
@@ -325,7 +328,7 @@ impl WebhookLayerBuilder {
             settings: Settings::new(&scheme),
             verifier: VerifierBuilder::new(scheme),
             lookup: None,
-            scope: "default".to_owned(),
+            scope: DEFAULT_SCOPE.to_owned(),
             store: None,
             on_outcome: None,
             map_rejection: None,

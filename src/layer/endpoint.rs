@@ -9,6 +9,7 @@ use super::budget::BodyBudget;
 use super::limits::RequestLimits;
 use super::response::RejectionHook;
 use super::secret_source::SecretSource;
+use crate::delivery::Delivery;
 use crate::observe::OutcomeHook;
 use crate::process::Processor;
 use crate::verify::Engine;
@@ -39,6 +40,19 @@ impl Endpoint {
             #[cfg(feature = "axum")]
             routes: Routes::default(),
         }
+    }
+
+    /// Whether the store may have forgotten an earlier copy of this very request.
+    ///
+    /// The window is checked when the head arrives, and a slow body can put the claim off for much
+    /// longer. The first copy may have come a whole window before its timestamp.
+    pub(super) fn may_have_forgotten(&self, delivery: &Delivery) -> bool {
+        let (Some(signed), Some(_)) = (delivery.timestamp(), delivery.dedup_key()) else {
+            return false;
+        };
+        let engine = &self.intake.engine;
+        let age = engine.now().duration_since(signed).unwrap_or_default();
+        age > self.processor.settings.retention - engine.window
     }
 
     pub(super) fn with_scope(&self, scope: &str) -> Self {

@@ -15,12 +15,14 @@ use tower_service::Service;
 use tracing::Instrument;
 
 use super::body::Upload;
+use super::budget::Reservation;
 use super::endpoint::{Endpoint, Intake};
 use super::report::Report;
 use super::response;
 use super::task::DeliveryTask;
-use crate::delivery::VerifiedRequest;
+use crate::delivery::{Delivery, VerifiedRequest};
 use crate::observe::OutcomeKind;
+use crate::process::{Admitted, Processor, Turn, still_running};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::verify::{Arrival, Target};
 
@@ -74,12 +76,15 @@ where
                 }
             };
             report.outcome.delivery = Some(delivery.clone());
-            let place = match endpoint.processor.admit() {
-                Ok(place) => place,
-                Err(rejection) => return Ok(report.reject(rejection)),
-            };
             #[cfg(feature = "axum")]
             endpoint.routes.note(endpoint.processor.scope(), &head);
+            let place = match admit(&endpoint.processor, &delivery, &upload.reservation).await {
+                Turn::Place(place) => place,
+                Turn::Duplicate => {
+                    return Ok(report.answer(OutcomeKind::Duplicate, response::duplicate()));
+                }
+                Turn::Refused(rejection) => return Ok(report.reject(rejection)),
+            };
 
             // hyper drops this future when the sender hangs up, which would cut the handler off half
             // way. Handing over only then would make task-locals vanish in mid-handler.
@@ -165,6 +170,17 @@ async fn verify(intake: &Intake, head: &Parts, upload: &mut Upload) -> Result<Ve
                 }
             }
         }
+    }
+}
+
+/// Gets a place for the delivery. A copy of an event that is in progress waits for its turn.
+async fn admit(processor: &Processor, delivery: &Delivery, reservation: &Reservation) -> Turn {
+    match processor.admit(delivery) {
+        Ok(Admitted::Place(place)) => Turn::Place(place),
+        // Copies of one large event must leave room for the bodies of new ones.
+        Ok(Admitted::Copy(_)) if reservation.is_scarce() => Turn::Refused(still_running()),
+        Ok(Admitted::Copy(copy)) => Box::pin(processor.wait(copy)).await,
+        Err(rejection) => Turn::Refused(rejection),
     }
 }
 

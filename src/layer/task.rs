@@ -19,7 +19,7 @@ use super::response;
 use crate::delivery::Delivery;
 use crate::observe::OutcomeKind;
 use crate::process::{Attempt, Place, RunResult, Start};
-use crate::rejection::Rejection;
+use crate::rejection::{Rejection, RejectionKind};
 
 /// What axum's `Bytes`, `Json` and `Form` extractors take by default.
 const AXUM_BODY_LIMIT: usize = 2 << 20;
@@ -61,6 +61,12 @@ impl<S, E> DeliveryTask<S, E> {
         } = self;
         let mut attempt = Attempt::new(&endpoint.processor, &delivery, place);
         let answer = match attempt.start(reply.closed()).await {
+            Start::Run if endpoint.may_have_forgotten(&delivery) => {
+                attempt.abort().await;
+                let cause =
+                    "the request took so long that the record of an earlier copy may have expired";
+                Answer::Rejection(RejectionKind::TimestampTooOld.because(cause))
+            }
             Start::Run => match attempt
                 .run(call(inner, head, &delivery), &mut report.outcome)
                 .await

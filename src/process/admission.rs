@@ -1,73 +1,314 @@
-//! Bounds the deliveries in progress.
+//! Decides which deliveries may be in progress.
+//!
+//! One event takes one place. The first request for an event gets the place and talks to the store.
+//! Its copies wait in line, and share its result or take the place over from it.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::Notify;
+use foldhash::HashMap;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, timeout_at};
 
+use super::tenant_counts::TenantCounts;
+use super::unfinished::Unfinished;
+use crate::delivery::Delivery;
 use crate::observe::metrics;
 use crate::rejection::{Rejection, RejectionKind as Kind};
 
+/// The copies that may wait, of all events together. One event gets half of those that are left.
+const MAX_COPIES: usize = 4096;
+/// The copies that may wait for any event, however many wait for others. Real senders have no more.
+const COPIES_FOR_EVERY_EVENT: usize = 4;
+
 pub(super) struct Admission {
     limit: usize,
-    deliveries: AtomicUsize,
-    is_draining: AtomicBool,
+    state: Mutex<State>,
     idle: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    events: HashMap<EventId, Event>,
+    tenants: TenantCounts,
+    copies: usize,
+    /// Numbers the copies, and the deliveries that have no key.
+    serial: u64,
+    is_draining: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum EventId {
+    Key([u8; 16]),
+    Serial(u64),
+}
+
+struct Event {
+    scope: Arc<str>,
+    delivery: Delivery,
+    stage: Stage,
+    copies: BTreeMap<u64, CopyInLine>,
+}
+
+/// What the holder of a place is doing.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    /// It is making its first claim, or has its answer. Either ends soon, so copies wait for that
+    /// even past their deadlines: a copy must not be told of an attempt that is not running.
+    Brief,
+    /// The handler runs, here or in another process.
+    Running,
+    /// The handler has succeeded, and the store has not yet recorded that.
+    Recording,
+}
+
+struct CopyInLine {
+    delivery: Delivery,
+    turn: oneshot::Sender<Turn>,
+    is_overdue: bool,
+}
+
+pub(crate) enum Admitted {
+    Place(Place),
+    Copy(WaitingCopy),
+}
+
+/// How a copy's wait ended.
+pub(crate) enum Turn {
+    Place(Place),
+    Duplicate,
+    Refused(Rejection),
 }
 
 impl Admission {
     pub(super) fn new(limit: usize) -> Self {
         Self {
             limit,
-            deliveries: 0.into(),
-            is_draining: false.into(),
+            state: Mutex::default(),
             idle: Notify::new(),
         }
     }
 
-    pub(super) fn enter(self: &Arc<Self>, scope: &Arc<str>) -> Result<Place, Rejection> {
-        self.deliveries
-            .fetch_update(SeqCst, SeqCst, |count| {
-                (count < self.limit).then_some(count + 1)
-            })
-            .map_err(|_| Kind::Overloaded.because("too many deliveries are in progress"))?;
-        let place = Place {
-            admission: self.clone(),
-            scope: scope.clone(),
-        };
-        metrics::in_progress(scope, 1);
-        // Counted first and checked second, so that either `drain` sees this or this sees `drain`.
-        if self.is_draining.load(SeqCst) {
-            return Err(Kind::ShuttingDown.because("the service is shutting down"));
+    pub(super) fn enter(
+        self: &Arc<Self>,
+        scope: &Arc<str>,
+        delivery: &Delivery,
+    ) -> Result<Admitted, Rejection> {
+        let state = &mut *self.lock();
+        if state.is_draining {
+            return Err(shutting_down());
         }
-        Ok(place)
+        state.serial += 1;
+        let key = delivery.receipt().and_then(|receipt| receipt.key);
+        let id = key.map_or(EventId::Serial(state.serial), EventId::Key);
+        let free_places = self.limit - state.events.len();
+        match state.events.entry(id) {
+            Entry::Vacant(_) if free_places == 0 => {
+                Err(Kind::Overloaded.because("too many deliveries are in progress"))
+            }
+            Entry::Vacant(entry) => {
+                state.tenants.add(delivery.tenant(), free_places)?;
+                entry.insert(Event {
+                    scope: scope.clone(),
+                    delivery: delivery.clone(),
+                    stage: Stage::Brief,
+                    copies: BTreeMap::new(),
+                });
+                Ok(Admitted::Place(Place::new(self.clone(), id, scope)))
+            }
+            Entry::Occupied(mut entry) => {
+                let line = &mut entry.get_mut().copies;
+                if line.len()
+                    >= MAX_COPIES
+                        .saturating_sub(state.copies)
+                        .max(COPIES_FOR_EVERY_EVENT)
+                {
+                    return Err(
+                        Kind::InProgress.because("too many copies of this event are waiting")
+                    );
+                }
+                let (turn, receiver) = oneshot::channel();
+                line.insert(
+                    state.serial,
+                    CopyInLine {
+                        delivery: delivery.clone(),
+                        turn,
+                        is_overdue: false,
+                    },
+                );
+                state.copies += 1;
+                Ok(Admitted::Copy(WaitingCopy {
+                    admission: self.clone(),
+                    id,
+                    serial: state.serial,
+                    turn: receiver,
+                }))
+            }
+        }
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.lock().is_draining
     }
 
     pub(super) async fn drain(&self) {
-        self.is_draining.store(true, SeqCst);
+        self.lock().is_draining = true;
         loop {
             let idle = self.idle.notified();
-            if self.deliveries.load(SeqCst) == 0 {
+            if self.lock().events.is_empty() {
                 return;
             }
             idle.await;
         }
     }
+
+    pub(super) fn unfinished(&self) -> Vec<Unfinished> {
+        let describe = |event: &Event| Unfinished {
+            scope: event.scope.clone(),
+            delivery: event.delivery.clone(),
+            is_handled: event.stage == Stage::Recording,
+        };
+        self.lock().events.values().map(describe).collect()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-/// One of the places that `max_in_progress` counts. Dropping it gives it back.
+/// The right to work on one event. Dropping it passes it to the next copy, or gives it back.
 pub(crate) struct Place {
     admission: Arc<Admission>,
-    scope: Arc<str>,
+    id: EventId,
+    /// Until when its holder may wait for another process, if it has waited as a copy already.
+    pub(super) deadline: Option<Instant>,
+    /// Whether the store last said that another process holds the event.
+    pub(super) is_held_elsewhere: bool,
+}
+
+impl Place {
+    fn new(admission: Arc<Admission>, id: EventId, scope: &Arc<str>) -> Self {
+        metrics::in_progress(scope, 1);
+        Self {
+            admission,
+            id,
+            deadline: None,
+            is_held_elsewhere: false,
+        }
+    }
+
+    pub(super) fn set_stage(&self, stage: Stage) {
+        let state = &mut *self.admission.lock();
+        let Some(event) = state.events.get_mut(&self.id) else {
+            return;
+        };
+        event.stage = stage;
+        if stage != Stage::Brief && !event.copies.is_empty() {
+            let before = event.copies.len();
+            event.copies.retain(|_, copy| !copy.is_overdue);
+            state.copies -= before - event.copies.len();
+        }
+    }
+
+    /// Gives the copies that wait now the same answer as the holder's. Those that come later ask the
+    /// store again, since `forget` may have been called by then.
+    pub(super) fn answer_copies(&self, turn: impl Fn() -> Turn) {
+        let mut state = self.admission.lock();
+        let Some(event) = state.events.get_mut(&self.id) else {
+            return;
+        };
+        event.stage = Stage::Brief;
+        let copies = mem::take(&mut event.copies);
+        state.copies -= copies.len();
+        drop(state);
+        for copy in copies.into_values() {
+            let _ = copy.turn.send(turn());
+        }
+    }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        metrics::in_progress(&self.scope, -1);
-        let was_last = self.admission.deliveries.fetch_sub(1, SeqCst) == 1;
-        if was_last && self.admission.is_draining.load(SeqCst) {
+        let mut state = self.admission.lock();
+        let Entry::Occupied(mut entry) = state.events.entry(self.id) else {
+            return;
+        };
+        if let Some((_, next)) = entry.get_mut().copies.pop_first() {
+            entry.get_mut().delivery = next.delivery;
+            state.copies -= 1;
+            drop(state);
+            // If that copy has just gone, the new place is dropped and goes to the one after it.
+            let _ = next.turn.send(Turn::Place(Self {
+                admission: self.admission.clone(),
+                ..*self
+            }));
+            return;
+        }
+        let event = entry.remove();
+        state.tenants.remove(event.delivery.tenant());
+        let is_drained = state.is_draining && state.events.is_empty();
+        drop(state);
+        metrics::in_progress(&event.scope, -1);
+        if is_drained {
             self.admission.idle.notify_waiters();
         }
     }
+}
+
+/// A copy of an event that is in progress. Dropping it leaves the line.
+pub(crate) struct WaitingCopy {
+    admission: Arc<Admission>,
+    id: EventId,
+    serial: u64,
+    turn: oneshot::Receiver<Turn>,
+}
+
+impl WaitingCopy {
+    pub(super) async fn wait(mut self, deadline: Instant) -> Turn {
+        let turn = match timeout_at(deadline, &mut self.turn).await {
+            Ok(turn) => turn.ok(),
+            Err(_) if self.stays_overdue() => (&mut self.turn).await.ok(),
+            Err(_) => None,
+        };
+        let mut turn = turn.unwrap_or_else(|| Turn::Refused(still_running()));
+        if let Turn::Place(place) = &mut turn {
+            place.deadline = Some(deadline);
+        }
+        turn
+    }
+
+    /// Whether its turn is about to come, although its deadline has passed.
+    fn stays_overdue(&self) -> bool {
+        let mut state = self.admission.lock();
+        // A copy that is no longer in line is being sent its turn.
+        let Some(event) = state.events.get_mut(&self.id) else {
+            return true;
+        };
+        let Some(copy) = event.copies.get_mut(&self.serial) else {
+            return true;
+        };
+        copy.is_overdue = true;
+        event.stage == Stage::Brief
+    }
+}
+
+impl Drop for WaitingCopy {
+    fn drop(&mut self) {
+        let state = &mut *self.admission.lock();
+        if let Some(event) = state.events.get_mut(&self.id)
+            && event.copies.remove(&self.serial).is_some()
+        {
+            state.copies -= 1;
+        }
+    }
+}
+
+pub(crate) fn still_running() -> Rejection {
+    Kind::InProgress.because("another attempt at this event is still running")
+}
+
+pub(super) fn shutting_down() -> Rejection {
+    Kind::ShuttingDown.because("the service is shutting down")
 }

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::admission::Place;
+use super::admission::{Place, Stage, Turn, still_running};
 use super::handler::{self, RunResult};
-use super::lease::{ClaimResult, Ending, Lease};
-use super::processor::Processor;
+use super::lease::{Ending, Lease};
+use super::processor::{Processor, store_unavailable};
 use crate::delivery::{CommitState, Delivery, Receipt};
 use crate::observe::{Outcome, metrics};
-use crate::rejection::{Rejection, RejectionKind as Kind};
-use crate::store::Key;
+use crate::rejection::Rejection;
+use crate::store::{Claim, Key};
 
-/// Call [`start`](Self::start), then [`run`](Self::run) if it says so, and [`finish`](Self::finish)
-/// once the result has been passed on.
+/// Call [`start`](Self::start), then [`run`](Self::run) or [`abort`](Self::abort) if it says to run,
+/// and [`finish`](Self::finish) once the result has been passed on.
 pub(crate) struct Attempt<'a> {
     processor: &'a Processor,
     receipt: Option<&'a Receipt>,
@@ -24,7 +24,7 @@ pub(crate) struct Attempt<'a> {
     /// What the store has yet to be told.
     pending: Option<Ending>,
     /// Held to the very end, so that `drain` waits for what is pending too.
-    _place: Place,
+    place: Place,
 }
 
 /// Whether the handler is to run.
@@ -45,7 +45,7 @@ impl<'a> Attempt<'a> {
             receipt,
             lease,
             pending: None,
-            _place: place,
+            place,
         }
     }
 
@@ -54,23 +54,36 @@ impl<'a> Attempt<'a> {
         let Some(lease) = &mut self.lease else {
             return Start::Run;
         };
-        match lease.take(cancelled).await {
-            ClaimResult::Claimed => Start::Run,
-            ClaimResult::Done => Start::Duplicate,
-            ClaimResult::StillHeld => Start::Refused(
-                Kind::InProgress.because("another attempt at this event is still running"),
-            ),
-            ClaimResult::Cancelled => Start::Cancelled,
-            ClaimResult::StoreFailed { was_held: false }
-                if self.processor.settings.run_without_store =>
-            {
+        let settings = &self.processor.settings;
+        let mut claim = lease.take().await;
+        if let Ok(Claim::Held) = claim {
+            self.place.is_held_elsewhere = true;
+            self.place.set_stage(Stage::Running);
+            let deadline = self
+                .place
+                .deadline
+                .unwrap_or_else(|| Instant::now() + settings.duplicate_wait());
+            match Box::pin(lease.wait_for_holder(deadline, cancelled)).await {
+                Some(last) => claim = last,
+                None => return Start::Cancelled,
+            }
+        }
+        match claim {
+            Ok(Claim::Claimed) => {
+                self.place.is_held_elsewhere = false;
                 Start::Run
             }
-            ClaimResult::StoreFailed { .. } => {
-                self.pending = Some(Ending::Release);
-                Start::Refused(
-                    Kind::StoreUnavailable.because("the deduplication store is not answering"),
-                )
+            Ok(Claim::Done) => {
+                self.place.answer_copies(|| Turn::Duplicate);
+                Start::Duplicate
+            }
+            Ok(Claim::Held) => Start::Refused(still_running()),
+            Err(_) if settings.run_without_store && !self.place.is_held_elsewhere => Start::Run,
+            Err(error) => {
+                self.pending = error.may_have_executed().then_some(Ending::Release);
+                self.place
+                    .answer_copies(|| Turn::Refused(store_unavailable()));
+                Start::Refused(store_unavailable())
             }
         }
     }
@@ -82,6 +95,7 @@ impl<'a> Attempt<'a> {
         handler: impl Future<Output = Result<T, E>>,
         outcome: &mut Outcome,
     ) -> RunResult<T, E> {
+        self.place.set_stage(Stage::Running);
         let start = Instant::now();
         let lease = self.lease.as_mut();
         let keep_lease = || async move {
@@ -102,25 +116,49 @@ impl<'a> Attempt<'a> {
         self.observe(end - start, lease_lost, outcome);
 
         let result = result.with_commit(self.receipt.map_or(CommitState::Untried, Receipt::close));
-        let ending = if result.is_success() {
-            Ending::Complete
+        if result.is_success() {
+            outcome.record_failed = !self.complete().await;
         } else {
-            Ending::Release
-        };
-        if let Some(lease) = &self.lease
-            && lease.end(ending).await.is_err()
-        {
-            self.pending = Some(ending);
-            outcome.record_failed = result.is_success();
+            self.abort().await;
         }
         result
+    }
+
+    /// Frees the event for another attempt.
+    pub(crate) async fn abort(&mut self) {
+        self.place.set_stage(Stage::Brief);
+        self.end(Ending::Release).await;
     }
 
     /// Goes on telling the store what is pending, for a bounded time.
     pub(crate) async fn finish(&mut self) {
         if let (Some(lease), Some(ending)) = (&mut self.lease, self.pending) {
             Box::pin(lease.retry_ending(ending)).await;
+            // The event was handled, even if the store has never recorded it.
+            if let Ending::Complete = ending {
+                self.place.answer_copies(|| Turn::Duplicate);
+            }
         }
+    }
+
+    /// Tells whether the store has recorded the event.
+    async fn complete(&mut self) -> bool {
+        self.place.set_stage(Stage::Recording);
+        let is_recorded = self.end(Ending::Complete).await;
+        if is_recorded {
+            self.place.answer_copies(|| Turn::Duplicate);
+        }
+        is_recorded
+    }
+
+    /// Tells the store once, and tells whether that worked.
+    async fn end(&mut self, ending: Ending) -> bool {
+        if let Some(lease) = &self.lease
+            && lease.end(ending).await.is_err()
+        {
+            self.pending = Some(ending);
+        }
+        self.pending.is_none()
     }
 
     fn observe(&self, time: Duration, lease_lost: bool, outcome: &mut Outcome) {

@@ -22,18 +22,6 @@ pub(super) struct Lease<'a> {
     was_lost: bool,
 }
 
-/// How asking for a lease ended.
-pub(super) enum ClaimResult {
-    Claimed,
-    Done,
-    StillHeld,
-    Cancelled,
-    /// The claim may have been executed all the same.
-    StoreFailed {
-        was_held: bool,
-    },
-}
-
 /// What the store is to be told at the end.
 #[derive(Clone, Copy)]
 pub(super) enum Ending {
@@ -53,20 +41,24 @@ impl<'a> Lease<'a> {
         }
     }
 
-    /// Claims the key. While another attempt holds it, waits for that to end or for `cancelled`.
-    pub(super) async fn take(&mut self, cancelled: impl Future<Output = ()>) -> ClaimResult {
-        match self.claim().await {
-            Ok(Claim::Claimed) => ClaimResult::Claimed,
-            Ok(Claim::Done) => ClaimResult::Done,
-            Ok(Claim::Held) => Box::pin(self.wait_for_holder(cancelled)).await,
-            Err(_) => ClaimResult::StoreFailed { was_held: false },
-        }
+    /// Asks for the lease once.
+    pub(super) async fn take(&mut self) -> Result<Claim, StoreError> {
+        let sent = Instant::now();
+        let claim = self
+            .store
+            .claim_new(self.key, self.token, self.settings.lease)
+            .await?;
+        Ok(self.note(claim, sent))
     }
 
-    /// Asks again and again: the holder may be in another process.
-    async fn wait_for_holder(&mut self, cancelled: impl Future<Output = ()>) -> ClaimResult {
+    /// Asks again and again while another process holds the key, up to `deadline`. It gives `None`
+    /// if `cancelled` ends first.
+    pub(super) async fn wait_for_holder(
+        &mut self,
+        deadline: Instant,
+        cancelled: impl Future<Output = ()>,
+    ) -> Option<Result<Claim, StoreError>> {
         let mut cancelled = pin!(cancelled);
-        let deadline = Instant::now() + self.settings.duplicate_wait();
         for pause in pauses(Duration::from_millis(5), Duration::from_millis(200)) {
             let now = Instant::now();
             if now >= deadline {
@@ -75,17 +67,15 @@ impl<'a> Lease<'a> {
             // Only the pause can be cut short. A claim dropped half way would have nobody to release it.
             tokio::select! {
                 biased;
-                () = &mut cancelled => return ClaimResult::Cancelled,
+                () = &mut cancelled => return None,
                 () = sleep_until(deadline.min(now + pause)) => {}
             }
-            match self.claim().await {
-                Ok(Claim::Claimed) => return ClaimResult::Claimed,
-                Ok(Claim::Done) => return ClaimResult::Done,
+            match self.take().await {
                 Ok(Claim::Held) => {}
-                Err(_) => return ClaimResult::StoreFailed { was_held: true },
+                result => return Some(result),
             }
         }
-        ClaimResult::StillHeld
+        Some(Ok(Claim::Held))
     }
 
     /// Renews the lease for as long as it is polled, and takes it back if it is lost.
@@ -98,7 +88,7 @@ impl<'a> Lease<'a> {
             next_renewal = Instant::now() + period;
             if let Ok(false) = self.renew().await {
                 self.was_lost = true;
-                if let Ok(Claim::Done) = self.claim().await {
+                if let Ok(Claim::Done) = self.take_back().await {
                     return future::pending().await;
                 }
             }
@@ -167,16 +157,20 @@ impl<'a> Lease<'a> {
         }
     }
 
-    async fn claim(&mut self) -> Result<Claim, StoreError> {
+    async fn take_back(&mut self) -> Result<Claim, StoreError> {
         let sent = Instant::now();
         let claim = self
             .store
             .claim(self.key, self.token, self.settings.lease)
             .await?;
+        Ok(self.note(claim, sent))
+    }
+
+    fn note(&mut self, claim: Claim, sent: Instant) -> Claim {
         if claim == Claim::Claimed {
             self.granted = Some(sent);
         }
-        Ok(claim)
+        claim
     }
 
     async fn renew(&mut self) -> Result<bool, StoreError> {

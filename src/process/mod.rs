@@ -7,10 +7,14 @@ mod attempt;
 mod handler;
 mod lease;
 mod processor;
+mod readiness;
 mod settings;
+mod tenant_counts;
+mod unfinished;
 
-pub(crate) use self::admission::Place;
+pub(crate) use self::admission::{Admitted, Place, Turn, still_running};
 pub(crate) use self::attempt::{Attempt, Start};
 pub(crate) use self::handler::RunResult;
 pub(crate) use self::processor::Processor;
 pub(crate) use self::settings::{Settings, check_duration};
+pub use self::unfinished::Unfinished;

@@ -1,9 +1,14 @@
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::admission::{Admission, Place};
+use tokio::time::{Instant, timeout};
+
+use super::admission::{Admission, Admitted, Turn, WaitingCopy, shutting_down};
+use super::readiness::Readiness;
 use super::settings::Settings;
+use super::unfinished::Unfinished;
 use crate::delivery::{Delivery, Receipt, VerifiedRequest};
-use crate::rejection::Rejection;
+use crate::rejection::{Rejection, RejectionKind};
 use crate::store::{Key, StoreClient, StoreError};
 
 /// Runs the deliveries of one scope. The scopes of one layer share their limits and their store.
@@ -11,12 +16,14 @@ pub(crate) struct Processor {
     pub(crate) settings: Settings,
     pub(super) store: StoreClient,
     admission: Arc<Admission>,
+    readiness: Readiness,
 }
 
 impl Processor {
     pub(crate) fn new(settings: Settings, store: StoreClient) -> Self {
         Self {
             admission: Arc::new(Admission::new(settings.max_in_progress)),
+            readiness: Readiness::default(),
             settings,
             store,
         }
@@ -27,6 +34,7 @@ impl Processor {
             settings: self.settings.clone(),
             store: self.store.with_scope(scope),
             admission: self.admission.clone(),
+            readiness: self.readiness.clone(),
         }
     }
 
@@ -42,12 +50,32 @@ impl Processor {
         Delivery::new(verified, Some(Receipt::new(key, self.settings.retention)))
     }
 
-    pub(crate) fn admit(&self) -> Result<Place, Rejection> {
-        self.admission.enter(self.scope())
+    pub(crate) fn admit(&self, delivery: &Delivery) -> Result<Admitted, Rejection> {
+        self.admission.enter(self.scope(), delivery)
+    }
+
+    pub(crate) async fn wait(&self, copy: WaitingCopy) -> Turn {
+        copy.wait(Instant::now() + self.settings.duplicate_wait())
+            .await
+    }
+
+    pub(crate) async fn ready(&self) -> Result<(), Rejection> {
+        if self.admission.is_draining() {
+            Err(shutting_down())
+        } else if self.settings.run_without_store || self.readiness.is_ready(&self.store).await {
+            Ok(())
+        } else {
+            Err(store_unavailable())
+        }
     }
 
     pub(crate) async fn drain(&self) {
         self.admission.drain().await;
+    }
+
+    pub(crate) async fn drain_within(&self, limit: Duration) -> Vec<Unfinished> {
+        let _ = timeout(limit, self.drain()).await;
+        self.admission.unfinished()
     }
 
     pub(crate) async fn forget(
@@ -59,4 +87,8 @@ impl Processor {
             .forget(Key::new(self.scope(), tenant, dedup_key))
             .await
     }
+}
+
+pub(super) fn store_unavailable() -> Rejection {
+    RejectionKind::StoreUnavailable.because("the deduplication store is not answering")
 }

@@ -66,6 +66,10 @@ impl<'a> Recipient<'a> {
 }
 
 impl Engine {
+    pub(crate) fn now(&self) -> SystemTime {
+        (self.clock)()
+    }
+
     pub(crate) fn authenticate(
         &self,
         head: &Head<'_>,

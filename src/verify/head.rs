@@ -67,7 +67,7 @@ impl Engine {
 
         let mut offers = Offers::new();
         self.read_signatures(&lines, &mut offers, [&mut id, &mut time])?;
-        let now = (self.clock)();
+        let now = self.now();
         let signed_at = match time_place {
             Some(place) if time.conflict => {
                 return Err(Kind::TimestampMalformed

@@ -73,17 +73,16 @@ async fn a_handler_that_lasts_three_leases_runs_once_though_a_renewal_fails() {
     assert!(!rig.outcomes().last().unwrap().lease_lost());
 }
 
-/// A's lease lapses and B claims. A ends 5 s later, and B 20 s later.
+/// A's lease lapses and B claims, in another replica. A ends 5 s later, and B 20 s later.
 async fn overtaken(a: u16, b: u16) -> (Rig, FaultyStore) {
     let (rig, store) = rig();
     store.fail("renew", Fault::Error, 3);
-    let first = rig
-        .plan(secs(36), End::Status(a))
-        .plan(secs(20), End::Status(b))
-        .spawn(event());
+    let first = rig.plan(secs(36), End::Status(a)).spawn(event());
     sleep(secs(31)).await;
-    rig.spawn(event());
+    let replica = Rig::new(standard_layer().store("s", store.clone()));
+    replica.plan(secs(20), End::Status(b)).spawn(event());
     assert_eq!(first.await.unwrap().status, a);
+    assert_eq!(replica.runs(), 1);
     assert!(rig.outcomes()[0].lease_lost());
     (rig, store)
 }
@@ -92,7 +91,7 @@ async fn overtaken(a: u16, b: u16) -> (Rig, FaultyStore) {
 async fn a_late_release_leaves_the_new_claim_standing() {
     let (rig, _) = overtaken(500, 204).await;
     assert_eq!(rig.send(event()).await, "503 in_progress");
-    assert_eq!(rig.runs(), 2);
+    assert_eq!(rig.runs(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -311,4 +310,38 @@ async fn a_store_that_panics_acknowledges_nothing() {
         (rig.runs(), rig.outcomes()[0].kind()),
         (0, OutcomeKind::Rejected)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_executes_after_its_release_delays_retries_for_one_lease_at_most() {
+    let (rig, store) = rig();
+    store.fail("claim", Fault::ExecutesLate(secs(5)), 1);
+    assert_eq!(rig.send(event()).await, "503 store_unavailable");
+    sleep(secs(32)).await;
+    assert_eq!(rig.send(event()).await, "503 in_progress");
+    sleep(secs(1)).await;
+    assert_eq!(rig.send(event()).await, "204");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renewal_that_executes_after_the_release_delays_nothing() {
+    let (rig, store) = rig();
+    store.fail("renew", Fault::ExecutesLate(secs(5)), 1);
+    assert_eq!(
+        rig.plan(secs(13), End::Status(500)).send(event()).await,
+        "500"
+    );
+    sleep(secs(3)).await;
+    assert_eq!(store.executed_late(), 1);
+    assert_eq!(rig.send(event()).await, "204");
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_process_never_runs_an_event_beside_itself_even_without_its_lease() {
+    let (rig, store) = rig();
+    store.fail("renew", Fault::Error, ALWAYS);
+    rig.plan(secs(60), End::Status(204)).spawn(event());
+    sleep(secs(45)).await;
+    assert_eq!(rig.send(event()).await, "503 in_progress");
+    assert_eq!(rig.runs(), 1);
 }

@@ -1,14 +1,16 @@
 //! Which deliveries run the handler, while the store works.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use futures_util::stream;
 use tokio::sync::Barrier;
 use tokio::time::{Instant, sleep};
 use tower_webhook::store::MemoryStore;
-use tower_webhook::{OutcomeKind, Scheme, Secrets};
+use tower_webhook::{Body, OutcomeKind, Scheme, Secrets};
 
 use crate::support::faulty::FaultyStore;
 use crate::support::sender::{KEY, linkharbor_with, standard_with};
@@ -231,4 +233,71 @@ async fn forget_allows_one_more_run_in_its_own_scope() {
     rig.layer.forget(None, "a").await.unwrap();
     assert_eq!(rig.send(standard("a", "{}")).await, "204");
     assert_eq!(rig.send(standard("a", "{}")).await, "200 duplicate");
+}
+
+#[tokio::test]
+async fn nested_scopes_keep_two_services_apart_and_scoped_warns_that_it_does_not() {
+    logs::start();
+    let store = MemoryStore::new();
+    let service = |scope| Rig::new(standard_layer().store(scope, store.clone()));
+    for (scope, name) in [
+        ("billing", "orders"),
+        ("shipping", "orders"),
+        ("a/b", "c"),
+        ("a", "b/c"),
+        ("a", "b%2Fc"),
+    ] {
+        let mut rig = service(scope);
+        rig.layer = rig.layer.nested(name);
+        assert_eq!(rig.send(standard("a", "{}")).await, "204", "{scope} {name}");
+    }
+    // The joined name is part of the stored key, so it never changes.
+    for scope in ["billing/orders", "a/b%2Fc", "a/b%252Fc"] {
+        assert_eq!(
+            service(scope).send(standard("a", "{}")).await,
+            "200 duplicate"
+        );
+    }
+    Rig::standard().scoped("orders");
+    assert!(!logs::take().contains("WARN"));
+
+    assert_eq!(
+        service("billing")
+            .scoped("orders")
+            .send(standard("a", "{}"))
+            .await,
+        "204"
+    );
+    assert_has(
+        logs::take(),
+        r#"nested keeps both names replaced="billing" scope="orders""#,
+    );
+    assert_eq!(
+        service("orders").send(standard("a", "{}")).await,
+        "200 duplicate"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_that_dawdles_until_its_record_has_expired_is_refused() {
+    for (upload, expected) in [(5, "200 duplicate"), (7, "400 timestamp_too_old")] {
+        let start = Instant::now();
+        let layer = standard_layer().window(secs(5)).retention(secs(10));
+        let rig = Rig::new(layer.clock(move || at(NOW) + start.elapsed()));
+        assert_eq!(rig.send(standard("a", "{}")).await, "204");
+        sleep(secs(4)).await;
+        let slowly = |body| {
+            Body::from_stream(stream::once(async move {
+                sleep(secs(upload)).await;
+                Ok::<_, Infallible>(body)
+            }))
+        };
+        assert_eq!(rig.send(standard("a", "{}").map(slowly)).await, expected);
+        assert_eq!(rig.runs(), 1);
+
+        // The refusal has left the key free.
+        sleep(secs(2)).await;
+        let fresh = standard_with(&[KEY], "a", NOW + start.elapsed().as_secs(), "{}");
+        assert_eq!(rig.send(fresh).await, "204");
+    }
 }

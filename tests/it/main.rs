@@ -7,6 +7,8 @@ mod connections;
 mod custom_schemes;
 mod dedup;
 mod dedup_keys;
+mod lifecycle;
+mod load;
 mod memory_store;
 mod model;
 mod mounting;

@@ -240,3 +240,33 @@ fn the_key_of_stored_format_1_never_changes() {
         "5f2f5604c891ccad7653dbbdbd243f4e"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn under_two_retentions_expired_keys_go_first_and_then_the_oldest() {
+    let (store, key) = (MemoryStore::with_capacity(10), |id: u32| {
+        Key::new("s", None, &id.to_string())
+    });
+    let is_done = async |id| {
+        store
+            .claim(key(id), Token::from_bytes([1; 16]), secs(0))
+            .await
+            .unwrap()
+            == Claim::Done
+    };
+    store.complete(key(0), secs(3600)).await.unwrap();
+    for id in 1..100 {
+        store.complete(key(id), secs(5)).await.unwrap();
+        sleep(secs(1)).await;
+    }
+    assert_eq!((is_done(0).await, store.evicted_early()), (true, 0));
+
+    // A key with a short retention is not pushed out by older ones with a long one.
+    sleep(secs(5)).await;
+    for id in 100..110 {
+        store.complete(key(id), secs(60)).await.unwrap();
+    }
+    assert_eq!(
+        (is_done(0).await, is_done(100).await, store.evicted_early()),
+        (false, true, 1)
+    );
+}

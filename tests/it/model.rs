@@ -9,7 +9,7 @@ use fastrand::Rng;
 use http::Request;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_webhook::store::{Claim, Key, Store, Token};
 use tower_webhook::{Body, Delivery, WebhookLayer};
@@ -20,6 +20,7 @@ use crate::support::*;
 
 const EVENTS: usize = 5;
 const LEASE: Duration = secs(30);
+const RECORD_RETRY: Duration = secs(60);
 const AUTHENTIC: &str = "authentic";
 
 /// What really happened, as the handler and the senders saw it.
@@ -29,19 +30,21 @@ struct World {
     running: Vec<Run>,
     violations: Vec<String>,
     seen: HashMap<&'static str, usize>,
-    /// Whether the store has had a fault that can cost a lease or a record.
-    is_troubled: bool,
+    store: FaultyStore,
 }
 
 #[derive(Default)]
 struct Event {
-    successes: usize,
+    /// When each successful run started and ended.
+    successes: Vec<(Instant, Instant)>,
     /// The store has been seen to hold it as done.
     is_remembered: bool,
 }
 
 struct Run {
     event: usize,
+    replica: usize,
+    started: Instant,
     end: oneshot::Sender<End>,
 }
 
@@ -56,7 +59,7 @@ impl World {
         }
     }
 
-    fn start(&mut self, delivery: &Delivery) -> (usize, oneshot::Receiver<End>) {
+    fn start(&mut self, delivery: &Delivery, replica: usize) -> (usize, oneshot::Receiver<End>) {
         let event: usize = delivery.id().unwrap().parse().unwrap();
         self.require(
             delivery.body() == AUTHENTIC,
@@ -69,23 +72,47 @@ impl World {
             event,
         );
         self.running.retain(|run| !run.end.is_closed());
-        if self.events[event].successes > 0 || self.running.iter().any(|run| run.event == event) {
-            self.require(
-                self.is_troubled,
-                "no second run without a lost lease or record",
-                event,
-            );
-            self.see("a second run after a fault");
+        self.require(
+            self.may_run_again(event, replica),
+            "no second run without a lost lease or record",
+            event,
+        );
+        if self.running.iter().any(|run| run.event == event) {
+            self.see("a second run beside the first");
+        } else if !self.events[event].successes.is_empty() {
+            self.see("a second run after a success");
         }
         let (end, ended) = oneshot::channel();
-        self.running.push(Run { event, end });
+        self.running.push(Run {
+            event,
+            replica,
+            started: Instant::now(),
+            end,
+        });
         (event, ended)
+    }
+
+    /// Whether faults explain why no earlier run of this event stops a new one. Only faults that hit
+    /// this event during that run count.
+    fn may_run_again(&self, event: usize, replica: usize) -> bool {
+        let faults = |since, operation| self.store.faults_since(since, key(event), operation);
+        // A lease outlasts one failed renewal.
+        let lost_lease = |started: Instant| {
+            started.elapsed() >= LEASE - secs(2) && faults(started, "renew") >= 2
+        };
+        let lost_record = |&(started, ended): &(Instant, Instant)| {
+            faults(ended, "complete") > 0
+                && (lost_lease(started) || ended.elapsed() >= RECORD_RETRY)
+        };
+        let mut running = self.running.iter().filter(|run| run.event == event);
+        running.all(|run| run.replica != replica && lost_lease(run.started))
+            && self.events[event].successes.iter().all(lost_record)
     }
 
     fn answered(&mut self, event: usize, is_authentic: bool, status: u16) {
         let is_acknowledged = (200..300).contains(&status);
         self.require(
-            !is_acknowledged || self.events[event].successes > 0,
+            !is_acknowledged || !self.events[event].successes.is_empty(),
             "no false acknowledgement",
             event,
         );
@@ -106,9 +133,14 @@ impl World {
 
 type Shared = Arc<Mutex<World>>;
 
+fn key(event: usize) -> Key {
+    Key::new("s", None, &event.to_string())
+}
+
 fn send(
     world: &Shared,
-    layer: &WebhookLayer,
+    replicas: &[WebhookLayer],
+    replica: usize,
     event: usize,
     forgery: Option<usize>,
 ) -> JoinHandle<()> {
@@ -120,15 +152,20 @@ fn send(
         Some(_) => standard(&id, AUTHENTIC).map(|_| "tampered".into()),
     };
     let (world, handlers_world) = (world.clone(), world.clone());
-    let service = layer.layer(service_fn(move |request: Request<Body>| {
+    let service = replicas[replica].layer(service_fn(move |request: Request<Body>| {
         let world = handlers_world.clone();
         async move {
             let (event, ended) = world
                 .lock()
                 .unwrap()
-                .start(request.extensions().get().unwrap());
+                .start(request.extensions().get().unwrap(), replica);
+            let started = Instant::now();
             let end = ended.await?;
-            world.lock().unwrap().events[event].successes += usize::from(end == End::Status(204));
+            if end == End::Status(204) {
+                world.lock().unwrap().events[event]
+                    .successes
+                    .push((started, Instant::now()));
+            }
             end.enact()
         }
     }));
@@ -148,19 +185,15 @@ async fn check(world: &Shared, store: &FaultyStore, context: impl Fn() -> String
     sleep(Duration::from_millis(1)).await;
     for event in 0..EVENTS {
         // A lease of no length, so that looking changes nothing.
-        let claim = store.inner.claim(
-            Key::new("s", None, &event.to_string()),
-            Token::from_bytes([0; 16]),
-            secs(0),
-        );
+        let claim = store
+            .inner
+            .claim(key(event), Token::from_bytes([0; 16]), secs(0));
         let is_done = claim.await.unwrap() == Claim::Done;
         let mut world = world.lock().unwrap();
-        let Event {
-            successes,
-            is_remembered,
-        } = world.events[event];
+        let is_handled = !world.events[event].successes.is_empty();
+        let is_remembered = world.events[event].is_remembered;
         world.require(
-            !is_done || successes > 0,
+            !is_done || is_handled,
             "only a handled event is done",
             event,
         );
@@ -171,37 +204,31 @@ async fn check(world: &Shared, store: &FaultyStore, context: impl Fn() -> String
 }
 
 async fn play(seed: u64) -> HashMap<&'static str, usize> {
-    let (mut rng, world, store) = (
-        Rng::with_seed(seed),
-        Shared::default(),
-        FaultyStore::default(),
-    );
+    let (mut rng, world) = (Rng::with_seed(seed), Shared::default());
+    let store = world.lock().unwrap().store.clone();
     let replicas = [(); 2].map(|()| {
         standard_layer()
             .store("s", store.clone())
             .lease(LEASE)
+            .record_retry(RECORD_RETRY)
             .build()
             .unwrap()
     });
-    // Half the games have only faults that can cost neither a lease nor a record.
-    let operations: &[&str] = if seed.is_multiple_of(2) {
-        &["claim", "release"]
-    } else {
-        &["claim", "release", "renew", "complete"]
-    };
     let mut senders = Vec::new();
 
     for step in 0..80 {
         match rng.usize(..12) {
             0..4 => senders.push(send(
                 &world,
-                &replicas[rng.usize(..2)],
+                &replicas,
+                rng.usize(..2),
                 rng.usize(..EVENTS),
                 None,
             )),
             4 => senders.push(send(
                 &world,
-                &replicas[0],
+                &replicas,
+                0,
                 rng.usize(..EVENTS),
                 Some(rng.usize(..3)),
             )),
@@ -220,14 +247,14 @@ async fn play(seed: u64) -> HashMap<&'static str, usize> {
             }
             7 => rng.choice(&senders).into_iter().for_each(JoinHandle::abort),
             8 => {
-                let operation = *rng.choice(operations).unwrap();
+                let operation = rng
+                    .choice(["claim", "release", "renew", "complete"])
+                    .unwrap();
+                let late = Fault::ExecutesLate(secs(rng.choice([3, 11, 35]).unwrap()));
                 let fault = rng
-                    .choice([Fault::Error, Fault::Hang, Fault::LostReply])
+                    .choice([Fault::Error, Fault::Hang, Fault::LostReply, late])
                     .unwrap();
                 store.fail(operation, fault, rng.choice([1, 1, 2, 50]).unwrap());
-                if matches!(operation, "renew" | "complete") {
-                    world.lock().unwrap().is_troubled = true;
-                }
             }
             9 if rng.bool() => store.heal(),
             _ => {
@@ -247,7 +274,7 @@ async fn play(seed: u64) -> HashMap<&'static str, usize> {
         sleep(secs(1)).await;
     }
     for event in 0..EVENTS {
-        let sender = send(&world, &replicas[1], event, None);
+        let sender = send(&world, &replicas, 1, event, None);
         sleep(secs(1)).await;
         world
             .lock()
@@ -258,7 +285,10 @@ async fn play(seed: u64) -> HashMap<&'static str, usize> {
         sender.await.unwrap();
     }
     check(&world, &store, || format!("seed {seed}, at the end")).await;
-    let world = world.lock().unwrap();
+    let mut world = world.lock().unwrap();
+    world
+        .seen
+        .insert("a call that executed late", store.executed_late());
     assert!(
         world.events.iter().all(|event| event.is_remembered),
         "seed {seed}"
@@ -269,14 +299,14 @@ async fn play(seed: u64) -> HashMap<&'static str, usize> {
 #[tokio::test(start_paused = true)]
 async fn the_three_promises_hold_in_any_order() {
     let mut seen = HashMap::<_, usize>::new();
-    for seed in 0..200 {
+    for seed in 0..400 {
         play(seed)
             .await
             .into_iter()
             .for_each(|(what, times)| *seen.entry(what).or_default() += times);
     }
     assert!(
-        seen.len() == 6 && seen.values().all(|times| *times >= 10),
+        seen.len() == 8 && seen.values().all(|times| *times >= 10),
         "the games reach too little: {seen:?}"
     );
 }

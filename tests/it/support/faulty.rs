@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep};
 use tower_webhook::store::{Claim, Key, MemoryStore, Store, StoreError, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,6 +14,8 @@ pub enum Fault {
     Hang,
     /// It is executed, and never answered.
     LostReply,
+    /// It is never answered, and is executed after this time.
+    ExecutesLate(Duration),
 }
 
 #[derive(Clone, Default)]
@@ -26,6 +29,8 @@ struct State {
     faults: Vec<(&'static str, Fault, usize)>,
     calls: Vec<&'static str>,
     last_token: Option<Token>,
+    strikes: Vec<(Key, &'static str, Instant)>,
+    executed_late: usize,
 }
 
 impl FaultyStore {
@@ -53,61 +58,97 @@ impl FaultyStore {
             .count()
     }
 
+    /// How many calls of `operation` on `key` have gone wrong since `time`.
+    pub fn faults_since(&self, time: Instant, key: Key, operation: &str) -> usize {
+        let strikes = &self.state.lock().unwrap().strikes;
+        strikes
+            .iter()
+            .filter(|strike| (strike.0, strike.1) == (key, operation) && strike.2 >= time)
+            .count()
+    }
+
+    pub fn executed_late(&self) -> usize {
+        self.state.lock().unwrap().executed_late
+    }
+
     /// Drops the newest claim, as a failover would.
     pub async fn lose_claim(&self, key: Key) {
         let token = self.state.lock().unwrap().last_token.unwrap();
         self.inner.release(key, token).await.unwrap();
     }
 
-    async fn call<T>(
+    async fn call<T, F>(
         &self,
         operation: &'static str,
-        call: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
-        let fault = {
-            let mut state = self.state.lock().unwrap();
-            state.calls.push(operation);
-            let due = state
-                .faults
-                .iter_mut()
-                .find(|(name, _, times)| *name == operation && *times > 0);
-            due.map(|(_, fault, times)| {
-                *times -= 1;
-                *fault
-            })
-        };
-        match fault {
+        key: Key,
+        call: impl FnOnce(MemoryStore) -> F,
+    ) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>> + Send + 'static,
+    {
+        let call = call(self.inner.clone());
+        match self.next_fault(operation, key) {
             None => return call.await,
             Some(Fault::Error) => return Err(StoreError::new("a planned fault")),
             Some(Fault::LostReply) => drop(call.await),
             Some(Fault::Hang) => {}
+            Some(Fault::ExecutesLate(delay)) => {
+                let state = self.state.clone();
+                tokio::spawn(async move {
+                    sleep(delay).await;
+                    drop(call.await);
+                    state.lock().unwrap().executed_late += 1;
+                });
+            }
         }
         std::future::pending().await
+    }
+
+    fn next_fault(&self, operation: &'static str, key: Key) -> Option<Fault> {
+        let state = &mut *self.state.lock().unwrap();
+        state.calls.push(operation);
+        let (_, fault, times) = state
+            .faults
+            .iter_mut()
+            .find(|(name, _, times)| *name == operation && *times > 0)?;
+        *times -= 1;
+        state.strikes.push((key, operation, Instant::now()));
+        Some(*fault)
     }
 }
 
 impl Store for FaultyStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
         self.state.lock().unwrap().last_token = Some(token);
-        self.call("claim", self.inner.claim(key, token, lease))
-            .await
+        self.call("claim", key, async move |store| {
+            store.claim(key, token, lease).await
+        })
+        .await
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
-        self.call("renew", self.inner.renew(key, token, lease))
-            .await
+        self.call("renew", key, async move |store| {
+            store.renew(key, token, lease).await
+        })
+        .await
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.call("complete", self.inner.complete(key, retention))
-            .await
+        self.call("complete", key, async move |store| {
+            store.complete(key, retention).await
+        })
+        .await
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.call("release", self.inner.release(key, token)).await
+        self.call("release", key, async move |store| {
+            store.release(key, token).await
+        })
+        .await
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        self.call("forget", self.inner.forget(key)).await
+        self.call("forget", key, async move |store| store.forget(key).await)
+            .await
     }
 }

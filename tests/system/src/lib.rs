@@ -8,11 +8,15 @@ mod load;
 mod pgbouncer;
 mod postgres;
 mod process;
+mod proxy;
 mod redis;
+mod released;
 
 pub use self::certificate::Certificate;
 pub use self::load::{Answers, allow_many_connections, send_all};
 pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::Postgres;
 pub use self::process::{Process, Signal, free_port, output, until};
+pub use self::proxy::Proxy;
 pub use self::redis::Redis;
+pub use self::released::{Released, cargo};

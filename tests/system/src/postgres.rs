@@ -1,7 +1,7 @@
-use std::fs;
 use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use tempfile::TempDir;
 
@@ -76,6 +76,10 @@ impl Postgres {
         format!("postgres://postgres@127.0.0.1:{}/postgres", self.port)
     }
 
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
     /// Runs SQL in `psql`, and gives the rows with `|` between columns.
     pub fn sql(&self, sql: &str) -> String {
         output(Command::new(program("psql")).args([&self.url(), "-XAtq", "-c", sql]))
@@ -120,14 +124,17 @@ fn tool(name: &str, directory: &Path) -> Command {
     unprivileged(&program(name), directory)
 }
 
-/// Debian keeps the server's programs off the path.
+/// The one in the folder `POSTGRES_BIN`, or else Debian's, which is not on the path.
 fn program(name: &str) -> PathBuf {
+    if let Some(folder) = env::var_os("POSTGRES_BIN") {
+        return Path::new(&folder).join(name);
+    }
     let versions = fs::read_dir("/usr/lib/postgresql")
         .into_iter()
         .flatten()
         .flatten();
-    versions
-        .map(|version| version.path().join("bin").join(name))
+    let programs = versions.map(|version| version.path().join("bin").join(name));
+    programs
         .filter(|path| path.exists())
         .max()
         .unwrap_or(name.into())

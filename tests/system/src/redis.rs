@@ -1,10 +1,13 @@
+use std::fs;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Process, Signal, free_port, output, until};
+use crate::process::{Process, Signal, free_port, output, until};
 
-/// A `redis-server`.
+const READY: &str = "Ready to accept connections";
+
+/// The `redis-server` on the path.
 pub struct Redis {
     pub port: u16,
     process: Process,
@@ -15,20 +18,38 @@ pub struct Redis {
 impl Redis {
     /// `options` are its arguments, parted by spaces.
     pub fn start(options: &str) -> Self {
+        let command = |command: &mut Command, _: &TempDir| {
+            command
+                .args(["--save", ""])
+                .args(options.split_whitespace());
+        };
+        Self::start_with(command, READY)
+    }
+
+    /// A Sentinel that knows `primary` as `mymaster`, and needs no other to agree with it.
+    pub fn sentinel(primary: &Self, password: &str) -> Self {
+        let settings = format!(
+            "sentinel monitor mymaster 127.0.0.1 {} 1\nsentinel auth-pass mymaster {password}\n\
+             sentinel down-after-milliseconds mymaster 2000\nsentinel failover-timeout mymaster 5000\n",
+            primary.port
+        );
+        let command = |command: &mut Command, directory: &TempDir| {
+            fs::write(directory.path().join("sentinel.conf"), settings).unwrap();
+            command.args(["sentinel.conf", "--sentinel"]);
+        };
+        Self::start_with(command, "+monitor")
+    }
+
+    fn start_with(configure: impl FnOnce(&mut Command, &TempDir), ready: &str) -> Self {
         let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
         let mut command = Command::new("redis-server");
-        command.current_dir(&directory).args([
-            "--bind",
-            "127.0.0.1",
-            "--save",
-            "",
-            "--port",
-            &port.to_string(),
-        ]);
-        command.args(options.split_whitespace());
+        configure(&mut command, &directory);
+        command
+            .current_dir(&directory)
+            .args(["--bind", "127.0.0.1", "--port", &port.to_string()]);
         Self {
             port,
-            process: launch(&mut command),
+            process: launch(&mut command, ready),
             command,
             _directory: directory,
         }
@@ -79,12 +100,12 @@ impl Redis {
     }
 
     pub fn start_again(&mut self) {
-        self.process = launch(&mut self.command);
+        self.process = launch(&mut self.command, READY);
     }
 }
 
-fn launch(command: &mut Command) -> Process {
+fn launch(command: &mut Command, ready: &str) -> Process {
     let mut process = Process::spawn(command);
-    process.wait_for("Ready to accept connections");
+    process.wait_for(ready);
     process
 }

@@ -13,12 +13,17 @@ use system_tests::{PgBouncer, Postgres, Redis, until};
 use crate::replicas::Fleet;
 use crate::support::*;
 
-const EVENTS: usize = 2000;
+pub const EVENTS: usize = 2000;
 const SENDERS: u64 = 24;
 const EVENTS_FOR_EACH_KILL: usize = 100;
 
 fn storm(fleet: &Fleet) {
-    let mut replicas = [(); 3].map(|()| fleet.replica());
+    storm_of(fleet, |_| fleet.replica());
+}
+
+/// `replica` starts the first, second or third replica.
+pub fn storm_of(fleet: &Fleet, replica: impl Fn(usize) -> Receiver) {
+    let mut replicas = [0, 1, 2].map(&replica);
     let (urls, next) = (
         &RwLock::new(replicas.each_ref().map(|replica| replica.url.clone())),
         &AtomicUsize::new(0),
@@ -50,7 +55,7 @@ fn storm(fleet: &Fleet) {
             thread::sleep(Duration::from_millis(rng.u64(..50)));
             if next.load(SeqCst) / EVENTS_FOR_EACH_KILL > kills {
                 let victim = rng.usize(..3);
-                replicas[victim] = fleet.replica();
+                replicas[victim] = replica(victim);
                 urls.write().unwrap()[victim] = replicas[victim].url.clone();
                 kills += 1;
             }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -10,7 +11,7 @@ use sqlx::{AssertSqlSafe, PgPool, Transaction};
 use system_tests::{PgBouncer, Postgres};
 use tokio::sync::{Barrier, mpsc};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_webhook::store::{Commit, PostgresStore};
+use tower_webhook::store::{Commit, Key, PostgresStore, Store, StoreErrorKind};
 use tower_webhook::{Body, DedupKey, Delivery, Rejection, Scheme, WebhookLayer};
 
 use crate::support::*;
@@ -19,7 +20,9 @@ struct Shop {
     postgres: Postgres,
     _pooler: PgBouncer,
     pool: PgPool,
-    layer: WebhookLayer,
+    /// Replicas, which get the deliveries in turn.
+    layers: [WebhookLayer; 2],
+    sent: AtomicUsize,
 }
 
 impl Shop {
@@ -29,12 +32,19 @@ impl Shop {
             .sql("CREATE TABLE effects (id text, once int UNIQUE DEFERRABLE INITIALLY DEFERRED)");
         let pooler = PgBouncer::start(&postgres);
         let pool = PgPool::connect(&pooler.url()).await.unwrap();
-        let layer = WebhookLayer::builder(Scheme::standard().with_dedup_key(key)).secrets([SECRET]);
-        let layer = layer
-            .store("s", PostgresStore::from_pool(&pool).await.unwrap())
-            .lease(Duration::from_secs(3));
+        let store = PostgresStore::from_pool(&pool).await.unwrap();
+        let layer = |()| {
+            let layer = WebhookLayer::builder(Scheme::standard().with_dedup_key(key.clone()))
+                .secrets([SECRET]);
+            layer
+                .store("s", store.clone())
+                .lease(Duration::from_secs(3))
+                .build()
+                .unwrap()
+        };
         Self {
-            layer: layer.build().unwrap(),
+            layers: [(); 2].map(layer),
+            sent: AtomicUsize::new(0),
             postgres,
             _pooler: pooler,
             pool,
@@ -74,8 +84,7 @@ impl Shop {
                 )
             }
         });
-        let response = self
-            .layer
+        let response = self.layers[self.sent.fetch_add(1, SeqCst) % 2]
             .layer(handler)
             .oneshot(event(id, "").map(Body::from))
             .await
@@ -257,7 +266,9 @@ async fn a_second_or_late_commit_is_refused() {
         .unwrap()
         .commit(shop.pool.begin().await.unwrap())
         .await;
-    assert_has(late.unwrap_err(), "has answered already");
+    let error = late.unwrap_err();
+    assert_eq!(error.kind(), StoreErrorKind::Misuse);
+    assert_has(error, "has answered already");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -271,5 +282,27 @@ async fn a_delivery_that_no_layer_has_seen_says_so() {
             .await
             .unwrap_err(),
         "did not come through",
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres and PgBouncer"]
+async fn beside_another_store_a_replay_needs_both_records_forgotten() {
+    let mut shop = Shop::open(DedupKey::id()).await;
+    let layer = WebhookLayer::new(Scheme::standard(), [SECRET]).unwrap();
+    shop.layers = [layer.clone(), layer.clone()];
+    assert_eq!(shop.send_plainly("a", USUAL).await, "201");
+    layer.forget(None, "a").await.unwrap();
+    assert_eq!(shop.send_plainly("a", USUAL).await, "208");
+
+    layer.forget(None, "a").await.unwrap();
+    let postgres = PostgresStore::from_pool(&shop.pool).await.unwrap();
+    postgres
+        .forget(Key::new("default", None, "a"))
+        .await
+        .unwrap();
+    assert_eq!(
+        [shop.send_plainly("a", USUAL).await, shop.rows("a")],
+        ["201", "2"]
     );
 }

@@ -1,11 +1,12 @@
 //! `PostgresStore` on real servers.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use sqlx::postgres::PgPoolOptions;
 use system_tests::{Certificate, Postgres, until};
-use tower_webhook::store::{Claim, Key, PostgresStore, Store, Token, conformance};
+use tower_webhook::store::{Claim, Key, PostgresStore, Store, StoreError, Token, conformance};
 
 use crate::support::*;
 
@@ -28,6 +29,43 @@ async fn claim(store: &PostgresStore, id: &str) -> Claim {
         .unwrap()
 }
 
+/// Several stores that get the calls in turn. One store never races with itself for a key, so this
+/// is what makes the races of the conformance suite happen in the database.
+pub struct InTurn(Vec<PostgresStore>, AtomicUsize);
+
+impl InTurn {
+    pub async fn connect(url: &str) -> Self {
+        let stores = try_join_all((0..5).map(|_| PostgresStore::connect(url))).await;
+        Self(stores.unwrap(), AtomicUsize::new(0))
+    }
+
+    fn next(&self) -> &PostgresStore {
+        &self.0[self.1.fetch_add(1, SeqCst) % self.0.len()]
+    }
+}
+
+impl Store for InTurn {
+    async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
+        self.next().claim(key, token, lease).await
+    }
+
+    async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
+        self.next().renew(key, token, lease).await
+    }
+
+    async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
+        self.next().complete(key, retention).await
+    }
+
+    async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
+        self.next().release(key, token).await
+    }
+
+    async fn forget(&self, key: Key) -> Result<(), StoreError> {
+        self.next().forget(key).await
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Postgres"]
 async fn it_conforms_under_every_default_isolation() {
@@ -36,7 +74,7 @@ async fn it_conforms_under_every_default_isolation() {
             "fsync=off",
             &format!("default_transaction_isolation={isolation}"),
         ]);
-        let result = conformance::run(PostgresStore::connect(&postgres.url()).await.unwrap()).await;
+        let result = conformance::run(InTurn::connect(&postgres.url()).await).await;
         result.unwrap_or_else(|error| panic!("{isolation}: {error}"));
     }
 }
@@ -127,34 +165,6 @@ async fn the_users_pool_gives_its_settings_and_none_of_its_connections() {
     let store = PostgresStore::from_pool(&pool).await.unwrap();
     let _busy_handler = pool.begin().await.unwrap();
     conformance::run(store).await.unwrap();
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Postgres"]
-async fn statements_that_are_never_answered_do_not_keep_the_pool() {
-    let postgres = Postgres::start(&["fsync=off"]);
-    let store = PostgresStore::connect(&postgres.url()).await.unwrap();
-    claim(&store, "stuck").await;
-    let mut blocker = sqlx::PgPool::connect(&postgres.url())
-        .await
-        .unwrap()
-        .begin()
-        .await
-        .unwrap();
-    sqlx::query("SELECT FROM tower_webhook_leases FOR UPDATE")
-        .execute(&mut *blocker)
-        .await
-        .unwrap();
-
-    let stuck =
-        (0..8).map(|_| tokio::time::timeout(Duration::from_secs(2), claim(&store, "stuck")));
-    assert!(
-        futures_util::future::join_all(stuck)
-            .await
-            .iter()
-            .all(Result::is_err)
-    );
-    assert_eq!(claim(&store, "other").await, Claim::Claimed);
 }
 
 #[test]

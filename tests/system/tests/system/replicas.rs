@@ -1,5 +1,6 @@
 //! Several processes on one store, and a store that goes away.
 
+use std::process::Command;
 use std::{fs, thread};
 
 use system_tests::{Postgres, Redis, Signal, until};
@@ -33,14 +34,16 @@ impl Fleet {
     }
 
     pub fn replica(&self) -> Receiver {
-        Receiver::start(
-            "replica",
-            &self
-                .settings
-                .iter()
-                .map(|(name, value)| (*name, &**value))
-                .collect::<Vec<_>>(),
-        )
+        self.replica_of(program("replica"))
+    }
+
+    pub fn replica_of(&self, program: Command) -> Receiver {
+        let settings: Vec<_> = self
+            .settings
+            .iter()
+            .map(|(name, value)| (*name, &**value))
+            .collect();
+        Receiver::with_defaults(program, &settings)
     }
 
     pub fn journal(&self) -> String {
@@ -55,14 +58,7 @@ impl Fleet {
     }
 }
 
-fn until_acknowledged(replica: &Receiver, id: &str) -> u16 {
-    until("it is acknowledged", || {
-        Some(replica.send(id, "{}")).filter(|status| *status != 503)
-    })
-}
-
-fn racing_copies_run_once(fleet: &Fleet) {
-    let replicas = [fleet.replica(), fleet.replica()];
+pub fn racing_copies_run_once(fleet: &Fleet, replicas: [Receiver; 2]) {
     for id in (0..20).map(|id| id.to_string()) {
         let statuses: Vec<u16> = thread::scope(|scope| {
             let copies = replicas
@@ -86,8 +82,7 @@ fn racing_copies_run_once(fleet: &Fleet) {
     }
 }
 
-fn a_killed_replica_is_taken_over(fleet: &Fleet) {
-    let (mut victim, heir) = (fleet.replica(), fleet.replica());
+pub fn a_killed_replica_is_taken_over(fleet: &Fleet, mut victim: Receiver, heir: Receiver) {
     let url = victim.url.clone();
     let first = thread::spawn(move || post(&url, &event("slow", r#"{"millis":60000}"#)));
     until("the handler starts", || {
@@ -100,7 +95,10 @@ fn a_killed_replica_is_taken_over(fleet: &Fleet) {
     victim.process.signal(Signal::KILL);
     assert_eq!(first.join().unwrap(), 0);
     assert_eq!(
-        [until_acknowledged(&heir, "slow"), heir.send("slow", "{}")],
+        [
+            heir.send_until_acknowledged("slow"),
+            heir.send("slow", "{}")
+        ],
         [204, 200]
     );
     assert_eq!(
@@ -127,8 +125,8 @@ fn service_resumes<S>(fleet: &Fleet, store: &mut S, outages: [Outage<S>; 2]) {
         );
         assert_eq!(
             [
-                until_acknowledged(&replica, id),
-                until_acknowledged(&replica, "before")
+                replica.send_until_acknowledged(id),
+                replica.send_until_acknowledged("before")
             ],
             [204, 200],
             "{id}"
@@ -141,8 +139,8 @@ fn service_resumes<S>(fleet: &Fleet, store: &mut S, outages: [Outage<S>; 2]) {
 fn on_redis() {
     let mut redis = Redis::start("--appendonly yes --appendfsync always");
     let fleet = Fleet::on(redis.url());
-    racing_copies_run_once(&fleet);
-    a_killed_replica_is_taken_over(&fleet);
+    racing_copies_run_once(&fleet, [fleet.replica(), fleet.replica()]);
+    a_killed_replica_is_taken_over(&fleet, fleet.replica(), fleet.replica());
     let freeze: Outage<Redis> = (
         |redis| redis.signal(Signal::STOP),
         |redis| redis.signal(Signal::CONT),
@@ -159,8 +157,8 @@ fn on_redis() {
 fn on_postgres() {
     let mut postgres = Postgres::start(&["fsync=off"]);
     let fleet = Fleet::on(postgres.url());
-    racing_copies_run_once(&fleet);
-    a_killed_replica_is_taken_over(&fleet);
+    racing_copies_run_once(&fleet, [fleet.replica(), fleet.replica()]);
+    a_killed_replica_is_taken_over(&fleet, fleet.replica(), fleet.replica());
     let freeze: Outage<Postgres> = (
         |postgres| postgres.signal(Signal::STOP),
         |postgres| postgres.signal(Signal::CONT),
@@ -184,7 +182,7 @@ fn a_replica_that_wakes_after_its_lease_commits_nothing() {
         (fleet.count("started a") == 1).then_some(())
     });
     sleeper.process.signal(Signal::STOP);
-    assert_eq!(until_acknowledged(&heir, "a"), 204);
+    assert_eq!(heir.send_until_acknowledged("a"), 204);
     sleeper.process.signal(Signal::CONT);
     assert_eq!((first.join().unwrap(), fleet.count("handled a")), (204, 2));
     assert_eq!(postgres.sql("SELECT id FROM effects"), "a");

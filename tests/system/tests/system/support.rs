@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 use serde_json::Value;
-use system_tests::{Process, output};
+use system_tests::{Process, cargo, output, until};
 use tower_webhook::{Scheme, Signer};
 
 pub const SECRET: &str = "whsec_dGhlIGtleSBvZiB0aGUgdGVzdHM=";
@@ -16,7 +16,7 @@ pub const SECRET: &str = "whsec_dGhlIGtleSBvZiB0aGUgdGVzdHM=";
 /// A binary or an example of the workspace, with none of its settings inherited.
 pub fn program(name: &str) -> Command {
     static BUILT: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
-        let mut cargo = Command::new(env!("CARGO"));
+        let mut cargo = cargo();
         cargo.args([
             "build",
             "--workspace",
@@ -24,12 +24,6 @@ pub fn program(name: &str) -> Command {
             "--examples",
             "--message-format=json",
         ]);
-        // Cargo sets these for a test, and build scripts that watch them would run again.
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
-        {
-            cargo.env_remove(name);
-        }
         let artifact = |line: &str| {
             let message: Value = serde_json::from_str(line).ok()?;
             Some((
@@ -52,12 +46,16 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn start(name: &str, settings: &[(&str, &str)]) -> Self {
+        Self::with_defaults(program(name), settings)
+    }
+
+    pub fn with_defaults(mut command: Command, settings: &[(&str, &str)]) -> Self {
         let defaults = [
             ("LISTEN", "127.0.0.1:0"),
             ("WEBHOOK_SECRETS", SECRET),
             ("NO_COLOR", "1"),
         ];
-        Self::of(program(name).envs(defaults).envs(settings.iter().copied()))
+        Self::of(command.envs(defaults).envs(settings.iter().copied()))
     }
 
     pub fn template(settings: &[(&str, &str)]) -> Self {
@@ -78,6 +76,17 @@ impl Receiver {
 
     pub fn port(&self) -> u16 {
         self.address().rsplit(':').next().unwrap().parse().unwrap()
+    }
+
+    pub fn readiness(&self) -> u16 {
+        get(&format!("http://{}/readyz", self.address())).0
+    }
+
+    /// Sends an event until it is acknowledged, as a sender that retries does.
+    pub fn send_until_acknowledged(&self, id: &str) -> u16 {
+        until("it is acknowledged", || {
+            Some(self.send(id, "{}")).filter(|status| *status != 503)
+        })
     }
 
     /// Sends a Standard Webhooks event.

@@ -35,8 +35,8 @@ fn a_signed_event_is_handled_once() {
 
     let status = |path| get(&format!("http://{}{path}", template.address())).0;
     assert_eq!(
-        ["/healthz", "/webhooks", "/other"].map(status),
-        [200, 405, 404]
+        ["/healthz", "/readyz", "/webhooks", "/other"].map(status),
+        [200, 200, 405, 404]
     );
 }
 
