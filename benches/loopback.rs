@@ -1,106 +1,209 @@
-//! axum over loopback HTTP, with and without the layer and on each store, and the bytes that a key
-//! takes in Redis and Postgres. It needs both servers installed.
+//! axum over loopback HTTP on each store, beside the released commit, and the bytes that a key takes
+//! in Redis and Postgres. It needs both servers, PgBouncer, and the repository's history.
+//!
+//! `ONLY=Postgres` picks rows by their start.
 
-use std::net::SocketAddr;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::env;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use axum::Router;
-use axum::routing::post;
 use benchmarks::workload::Workload;
 use benchmarks::{median, runtime};
-use bytes::Bytes;
 use futures_util::future::join_all;
-use http::{Request, StatusCode};
-use system_tests::{Postgres, Redis};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use system_tests::{
+    Answers, PgBouncer, Postgres, Process, Proxy, Redis, Released, allow_many_connections, cargo,
+    output, send_all,
+};
 use tower_webhook::store::{Key, PostgresStore, RedisStore, Store};
-use tower_webhook::{WebhookLayer, WebhookLayerBuilder};
 
-const WORKLOAD: Workload = Workload::USUAL;
-const CONNECTIONS: usize = 32;
-const ROUNDS: usize = 9;
 const KEYS: usize = 100_000;
 
-fn builder() -> WebhookLayerBuilder {
-    WebhookLayer::builder(WORKLOAD.scheme()).secrets(WORKLOAD.secrets())
+#[derive(Clone, Copy)]
+enum Backend {
+    None,
+    Memory,
+    Redis,
+    Postgres,
+    PgBouncer,
+    /// Postgres, with its replies delayed by so many milliseconds.
+    Distant(u64),
 }
 
-/// Serves on a thread of its own.
-fn serve(layer: impl AsyncFnOnce() -> Option<WebhookLayerBuilder> + Send + 'static) -> SocketAddr {
-    let runtime = runtime();
-    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let address = listener.local_addr().unwrap();
-    thread::spawn(move || {
-        runtime.block_on(async {
-            let mut route = post(async |_: Bytes| StatusCode::NO_CONTENT);
-            if let Some(builder) = layer().await {
-                route = route.route_layer(builder.build().unwrap());
-            }
-            axum::serve(listener, Router::new().route("/webhooks", route)).await
-        })
-    });
-    address
-}
+/// A name, the store, the connections, the requests of a round, and the rounds.
+type Row = (&'static str, Backend, usize, usize, usize);
 
-fn wire(request: &Request<Bytes>) -> Vec<u8> {
-    let headers = request
-        .headers()
-        .iter()
-        .map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
-    [
-        format!(
-            "POST /webhooks HTTP/1.1\r\n{}\r\n",
-            headers.collect::<String>()
-        )
-        .as_bytes(),
-        request.body(),
-    ]
-    .concat()
-}
+const ROWS: [Row; 9] = [
+    ("axum alone", Backend::None, 32, 32_000, 15),
+    ("memory store", Backend::Memory, 32, 32_000, 15),
+    ("Redis", Backend::Redis, 32, 16_000, 15),
+    ("Postgres", Backend::Postgres, 1, 500, 9),
+    ("Postgres", Backend::Postgres, 32, 6_400, 9),
+    ("Postgres", Backend::Postgres, 256, 12_800, 9),
+    (
+        "Postgres behind PgBouncer",
+        Backend::PgBouncer,
+        256,
+        12_800,
+        9,
+    ),
+    (
+        "Postgres, replies delayed by 20 ms",
+        Backend::Distant(20),
+        256,
+        2_560,
+        3,
+    ),
+    (
+        "Postgres, replies delayed by 2 ms",
+        Backend::Distant(2),
+        4_000,
+        12_000,
+        3,
+    ),
+];
 
-/// Sends one request after another, and gives the time of each.
-async fn connection(address: SocketAddr, requests: &[Vec<u8>]) -> Vec<Duration> {
-    let (mut stream, mut answer, mut times) = (
-        TcpStream::connect(address).await.unwrap(),
-        Vec::new(),
-        Vec::new(),
+/// `examples/subject.rs` against today's library, and against the released one.
+fn build_subjects() -> [PathBuf; 2] {
+    let arguments = [
+        "build",
+        "--release",
+        "--package",
+        "benchmarks",
+        "--example",
+        "subject",
+    ];
+    output(cargo().args(arguments));
+    let today = env::current_exe()
+        .unwrap()
+        .parent()
+        .unwrap()
+        .join("../examples/subject");
+    let released = Released::check_out();
+    released.add(
+        "benches/examples/subject.rs",
+        include_str!("examples/subject.rs"),
     );
-    stream.set_nodelay(true).unwrap();
-    for request in requests {
-        let start = Instant::now();
-        stream.write_all(request).await.unwrap();
-        answer.clear();
-        while !answer.ends_with(b"\r\n\r\n") {
-            assert!(
-                stream.read_buf(&mut answer).await.unwrap() > 0
-                    && answer.starts_with(b"HTTP/1.1 204")
-            );
-        }
-        times.push(start.elapsed());
-    }
-    times
+    [today, released.example("benchmarks", "subject", "release")]
 }
 
-/// Requests a second, and the 99th percentile in milliseconds.
-async fn load(address: SocketAddr, each: usize) -> (f64, f64) {
-    let requests: Vec<Vec<u8>> = WORKLOAD
-        .requests(CONNECTIONS * each)
-        .iter()
-        .map(wire)
-        .collect();
-    let start = Instant::now();
-    let mut times = join_all(
-        requests
-            .chunks(each)
-            .map(|requests| connection(address, requests)),
-    )
-    .await
-    .concat();
-    let rate = times.len() as f64 / start.elapsed().as_secs_f64();
+/// Starts a subject on servers of its own, and gives what sends it one round.
+fn start(
+    subject: &Path,
+    (_, backend, connections, requests, _): Row,
+) -> impl FnMut() -> Answers + use<> {
+    let (store, servers): (String, Box<dyn Send>) = match backend {
+        Backend::None => ("none".into(), Box::new(())),
+        Backend::Memory => ("memory".into(), Box::new(())),
+        Backend::Redis => {
+            let redis = Redis::start("");
+            (redis.url(), Box::new(redis))
+        }
+        Backend::Postgres => {
+            let postgres = Postgres::start(&[]);
+            (postgres.url(), Box::new(postgres))
+        }
+        Backend::PgBouncer => {
+            let postgres = Postgres::start(&[]);
+            let pooler = PgBouncer::start(&postgres);
+            (pooler.url(), Box::new((pooler, postgres)))
+        }
+        Backend::Distant(millis) => {
+            let postgres = Postgres::start(&[]);
+            let proxy = Proxy::to(postgres.port);
+            proxy.delay_replies(millis);
+            (proxy.url(&postgres.url()), Box::new((proxy, postgres)))
+        }
+    };
+    let mut process = Process::spawn(Command::new(subject).arg(store));
+    let port = process.wait_for("listening on port ").parse().unwrap();
+    move || {
+        let _running = (&process, &servers);
+        send_all(port, &Workload::USUAL.requests(requests), connections)
+    }
+}
+
+/// Deliveries that were handled, a second.
+fn rate(answers: &Answers) -> f64 {
+    answers.count(204) as f64 / answers.elapsed.as_secs_f64()
+}
+
+fn p99_millis(answers: &Answers) -> f64 {
+    let mut times = answers.times.clone();
     times.sort();
-    (rate, times[times.len() * 99 / 100].as_secs_f64() * 1e3)
+    times[times.len() * 99 / 100].as_secs_f64() * 1e3
+}
+
+fn measure(subjects: &[PathBuf; 2], row: Row) {
+    let (name, backend, connections, _, rounds) = row;
+    // The released commit gives wrong answers behind a pooler.
+    let count = if matches!(backend, Backend::PgBouncer) {
+        1
+    } else {
+        2
+    };
+    let mut senders: Vec<_> = subjects[..count]
+        .iter()
+        .map(|subject| start(subject, row))
+        .collect();
+    let mut results: [Vec<Answers>; 2] = Default::default();
+    for _ in 0..rounds {
+        for (send, results) in senders.iter_mut().zip(&mut results) {
+            results.push(send());
+        }
+    }
+
+    let [today, released] = &results;
+    let summary = |rounds: &[Answers]| {
+        let refused: usize = rounds
+            .iter()
+            .map(|round| round.statuses.len() - round.count(204))
+            .sum();
+        format!(
+            "{:.0} | {refused}",
+            median(rounds.iter().map(rate).collect())
+        )
+    };
+    let ratios = today
+        .iter()
+        .zip(released)
+        .map(|(today, released)| rate(today) / rate(released));
+    let comparison = match released.is_empty() {
+        true => "- | - | -".to_owned(),
+        false => format!("{} | {:.2}", summary(released), median(ratios.collect())),
+    };
+    let p99 = median(today.iter().map(p99_millis).collect());
+    println!(
+        "| {name} | {connections} | {p99:.1} | {} | {comparison} |",
+        summary(today)
+    );
+}
+
+/// The layer with the memory store and no HTTP, in rounds that take turns between two processes.
+fn time_layer(subjects: &[PathBuf; 2]) -> f64 {
+    let spawn = |subject: &PathBuf| {
+        Command::new(subject)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+    };
+    let mut children = subjects.each_ref().map(|subject| spawn(subject).unwrap());
+    let ratio = |_: usize| {
+        let [today, released] = children.each_mut().map(|child| {
+            writeln!(child.stdin.as_ref().unwrap()).unwrap();
+            let line = BufReader::new(child.stdout.as_mut().unwrap())
+                .lines()
+                .next();
+            line.unwrap().unwrap().parse::<f64>().unwrap()
+        });
+        today / released
+    };
+    let ratios = (0..601).map(ratio).collect();
+    children
+        .iter_mut()
+        .for_each(|child| assert!(child.wait().unwrap().success()));
+    median(ratios)
 }
 
 async fn bytes_a_key(store: impl Store, size: impl Fn() -> String) -> f64 {
@@ -118,68 +221,46 @@ async fn bytes_a_key(store: impl Store, size: impl Fn() -> String) -> f64 {
     (size() - start) / KEYS as f64
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
+async fn sizes() {
     let (redis, postgres) = (Redis::start(""), Postgres::start(&[]));
     let used = || {
-        redis
-            .cli("info memory")
-            .lines()
+        let info = redis.cli("info memory");
+        info.lines()
             .find_map(|line| line.strip_prefix("used_memory:"))
             .unwrap()
             .to_owned()
     };
+    let store = RedisStore::connect(&redis.url()).await.unwrap();
     println!(
         "bytes a key in Redis: {:.0}",
-        bytes_a_key(RedisStore::connect(&redis.url()).await.unwrap(), used).await
+        bytes_a_key(store, used).await
     );
     let used = || postgres.sql("SELECT pg_total_relation_size('tower_webhook_done')");
     let store = PostgresStore::connect(&postgres.url()).await.unwrap();
     println!(
-        "bytes a key in Postgres: {:.0}\n",
+        "bytes a key in Postgres: {:.0}",
         bytes_a_key(store, used).await
     );
+}
 
-    let (redis_url, postgres_url) = (redis.url(), postgres.url());
-    let servers = thread::spawn(|| {
-        [
-            ("axum alone", 1000, serve(async || None)),
-            ("memory store", 1000, serve(async || Some(builder()))),
-            (
-                "Redis",
-                500,
-                serve(async move || {
-                    Some(builder().store("s", RedisStore::connect(&redis_url).await.unwrap()))
-                }),
-            ),
-            (
-                "Postgres",
-                100,
-                serve(async move || {
-                    Some(builder().store("s", PostgresStore::connect(&postgres_url).await.unwrap()))
-                }),
-            ),
-        ]
-    });
-    let (servers, mut results) = (servers.join().unwrap(), <[Vec<(f64, f64)>; 4]>::default());
-    for _ in 0..ROUNDS {
-        for ((_, each, address), results) in servers.iter().zip(&mut results) {
-            results.push(load(*address, *each).await);
-        }
+fn main() {
+    allow_many_connections();
+    let only = env::var("ONLY").unwrap_or_default();
+    let subjects = build_subjects();
+    println!(
+        "| | connections | p99, ms | handled a second | refused | released: a second | refused | ratio |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    for row in ROWS.into_iter().filter(|row| row.0.starts_with(&only)) {
+        measure(&subjects, row);
     }
-    println!("| | requests a second | of axum alone | p99, ms |\n|---|--:|--:|--:|");
-    for ((name, ..), own) in servers.iter().zip(&results) {
-        let (rates, tails) = own.iter().copied().unzip();
-        let share = median(
-            own.iter()
-                .zip(&results[0])
-                .map(|(own, alone)| own.0 / alone.0)
-                .collect(),
-        );
+    if "memory store".starts_with(&only) {
         println!(
-            "| {name} | {:.0} | {share:.2} | {:.2} |",
-            median(rates),
-            median(tails)
+            "\ntime of the layer alone, today / released: {:.2}",
+            time_layer(&subjects)
         );
+    }
+    if only.is_empty() {
+        runtime().block_on(sizes());
     }
 }
