@@ -1,4 +1,4 @@
-//! The memory store as it fills, and the process under stalled uploads. It reads Linux's `/proc`.
+//! The stores in memory as they fill, and the process under stalled uploads. It reads Linux's `/proc`.
 
 use std::process::Command;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tower_webhook::WebhookLayer;
-use tower_webhook::store::MemoryStore;
+use tower_webhook::store::{MemoryStore, MokaStore, Store};
 
 const WORKLOAD: Workload = Workload::USUAL;
 const BATCH: usize = 250;
@@ -30,24 +30,20 @@ fn status(field: &str) -> f64 {
     kib.unwrap().trim().parse::<f64>().unwrap() * 1024.0
 }
 
-fn layer(capacity: u64) -> WebhookLayer {
+fn layer(store: impl Store) -> WebhookLayer {
     let builder = WebhookLayer::builder(WORKLOAD.scheme()).secrets(WORKLOAD.secrets());
-    builder
-        .store("bench", MemoryStore::with_capacity(capacity))
-        .build()
-        .unwrap()
+    builder.store("bench", store).build().unwrap()
 }
 
 fn fill(contender: &mut Contender, keys: usize) {
     (0..keys / BATCH).for_each(|_| _ = contender(&WORKLOAD.requests(BATCH)));
 }
 
-fn filling() {
-    let (mut small, mut large) = (
-        contenders::layer(&layer(50_000)),
-        contenders::layer(&layer(500_000)),
-    );
+fn filling<S: Store>(with_capacity: fn(u64) -> S) {
+    let mut small = contenders::layer(&layer(with_capacity(50_000)));
+    let mut large = contenders::layer(&layer(with_capacity(500_000)));
     fill(&mut small, 100_000);
+    println!("{}\n", std::any::type_name::<S>());
     println!("| deliveries | resident growth, MiB | bytes a key |\n|--:|--:|--:|");
     let (start, mut sent) = (status("VmRSS:"), 0);
     for total in [50_000, 500_000, 1_000_000, 2_000_000, 3_000_000] {
@@ -60,21 +56,34 @@ fn filling() {
             growth / total.min(500_000) as f64
         );
     }
-    let ratio = |_: usize| {
-        let (first, second) = (WORKLOAD.requests(BATCH), WORKLOAD.requests(BATCH));
-        large(&first).div_duration_f64(small(&second))
-    };
     println!(
         "\ntime at 500,000 keys / at 50,000, both full: {:.2}",
-        median((0..401).map(ratio).collect())
+        time_ratio(&mut large, &mut small)
     );
+    let mut default = contenders::layer(&layer(MemoryStore::new()));
+    fill(&mut default, 1_000_000);
+    println!(
+        "time / that of MemoryStore, both full at 500,000: {:.2}\n",
+        time_ratio(&mut large, &mut default)
+    );
+}
+
+fn time_ratio(first: &mut Contender, second: &mut Contender) -> f64 {
+    let ratio = |_: usize| {
+        let requests = [WORKLOAD.requests(BATCH), WORKLOAD.requests(BATCH)];
+        first(&requests[0]).div_duration_f64(second(&requests[1]))
+    };
+    median((0..401).map(ratio).collect())
 }
 
 /// 500 uploads that stop one byte under the limit: 1,000 MiB offered to a budget of 256.
 async fn stalled_uploads(read_buffer_kib: usize) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let app = Router::new().route("/", post(async || ()).route_layer(layer(1)));
+    let app = Router::new().route(
+        "/",
+        post(async || ()).route_layer(layer(MemoryStore::new())),
+    );
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             let (stream, service) = (TokioIo::new(stream), TowerToHyperService::new(app.clone()));
@@ -111,18 +120,18 @@ async fn stalled_uploads(read_buffer_kib: usize) {
 }
 
 fn main() {
-    if let Ok(kib) = env::var("READ_BUFFER") {
-        return runtime().block_on(stalled_uploads(kib.parse().unwrap()));
-    }
-    filling();
-    // Each in a process of its own, since memory that one part frees would be taken up unseen by the next.
-    for kib in ["64", "408"] {
-        assert!(
-            Command::new(env::current_exe().unwrap())
-                .env("READ_BUFFER", kib)
-                .status()
-                .unwrap()
-                .success()
-        );
+    match env::var("PART").as_deref() {
+        Ok("MemoryStore") => filling(MemoryStore::with_capacity),
+        Ok("MokaStore") => filling(MokaStore::with_capacity),
+        Ok(kib) => runtime().block_on(stalled_uploads(kib.parse().unwrap())),
+        // Each in a process of its own, since memory that one part frees would be taken up unseen by the next.
+        Err(_) => {
+            for part in ["MemoryStore", "MokaStore", "64", "408"] {
+                let status = Command::new(env::current_exe().unwrap())
+                    .env("PART", part)
+                    .status();
+                assert!(status.unwrap().success());
+            }
+        }
     }
 }

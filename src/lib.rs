@@ -75,6 +75,8 @@ pub use axum_core::body::Body;
 pub use self::delivery::Delivery;
 pub use self::error::ConfigError;
 pub use self::layer::{ResponseFuture, Tenant, Webhook, WebhookLayer, WebhookLayerBuilder};
+#[cfg(feature = "moka")]
+pub use self::layer::{TenantCache, TenantCacheBuilder};
 pub use self::observe::{Outcome, OutcomeKind};
 pub use self::process::Unfinished;
 pub use self::rejection::{Rejection, RejectionKind};

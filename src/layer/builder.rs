@@ -1,4 +1,3 @@
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -20,7 +19,7 @@ use crate::observe::{Outcome, OutcomeHook};
 use crate::process::{Processor, Settings};
 use crate::rejection::Rejection;
 use crate::scheme::Scheme;
-use crate::store::{ErasedStore, MemoryStore, Store, StoreClient};
+use crate::store::{AnyStore, MemoryStore, Store, StoreClient};
 use crate::verify::{IntoSecrets, VerifierBuilder};
 
 /// Constructors.
@@ -46,7 +45,7 @@ pub struct WebhookLayerBuilder {
     verifier: VerifierBuilder,
     lookup: Option<LookupFn>,
     scope: String,
-    store: Option<Result<Box<dyn ErasedStore>, ConfigError>>,
+    store: Option<Result<AnyStore, ConfigError>>,
     limits: RequestLimits,
     settings: Settings,
     on_outcome: Option<OutcomeHook>,
@@ -154,13 +153,7 @@ impl WebhookLayerBuilder {
     /// One scope is one endpoint. It is part of every stored key: replicas must share it, and
     /// changing it forgets every event.
     pub fn store(mut self, scope: impl Into<String>, store: impl Store) -> Self {
-        let is_useless = (&store as &dyn Any)
-            .downcast_ref::<MemoryStore>()
-            .is_some_and(|store| store.capacity() == 0);
-        self.store = Some(
-            ConfigError::ensure(!is_useless, "the memory store's capacity must not be zero")
-                .map(|()| Box::new(store) as _),
-        );
+        self.store = Some(AnyStore::new(store));
         self.scope = scope.into();
         self
     }
@@ -305,7 +298,7 @@ impl WebhookLayerBuilder {
 
         let store = self
             .store
-            .unwrap_or_else(|| Ok(Box::new(MemoryStore::new())))?;
+            .unwrap_or_else(|| AnyStore::new(MemoryStore::new()))?;
         let store = StoreClient::new(store, &self.scope, self.settings.store_timeout);
         let budget = BodyBudget::new(self.limits.body_budget, self.limits.body_allowance);
         let intake = Intake {

@@ -14,9 +14,13 @@ mod secret_source;
 mod service;
 mod task;
 mod tenant;
+#[cfg(feature = "moka")]
+mod tenant_cache;
 mod webhook_layer;
 
 pub use self::builder::WebhookLayerBuilder;
 pub use self::service::{ResponseFuture, Webhook};
 pub use self::tenant::Tenant;
+#[cfg(feature = "moka")]
+pub use self::tenant_cache::{TenantCache, TenantCacheBuilder};
 pub use self::webhook_layer::WebhookLayer;

@@ -99,7 +99,8 @@ where
                 report,
                 reply,
             };
-            tokio::spawn(task.run().in_current_span());
+            // Boxed, since tokio copies the whole future each time that its task changes state.
+            tokio::spawn(Box::pin(task.run().in_current_span()));
             answer.await.unwrap_or_else(|_| {
                 let rejection = RejectionKind::HandlerPanicked
                     .because("the delivery's task ended without an answer");

@@ -1,6 +1,7 @@
 //! The task of one verified delivery: it runs the inner service as an attempt, and answers the sender.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum_core::BoxError;
@@ -24,6 +25,8 @@ use crate::rejection::{Rejection, RejectionKind};
 /// What axum's `Bytes`, `Json` and `Form` extractors take by default.
 const AXUM_BODY_LIMIT: usize = 2 << 20;
 
+type Reply<E> = oneshot::Sender<Result<Response<Body>, E>>;
+
 pub(super) struct DeliveryTask<S, E> {
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) inner: S,
@@ -32,7 +35,7 @@ pub(super) struct DeliveryTask<S, E> {
     pub(super) place: Place,
     pub(super) reservation: Reservation,
     pub(super) report: Report,
-    pub(super) reply: oneshot::Sender<Result<Response<Body>, E>>,
+    pub(super) reply: Reply<E>,
 }
 
 /// What the sender is to be told.
@@ -43,8 +46,37 @@ enum Answer<E> {
     Nothing,
 }
 
+impl<E> Answer<E> {
+    fn send(self, reply: Reply<E>, mut report: Report) {
+        report.outcome.sender_gone = reply.is_closed();
+        let result = match self {
+            Self::Response(kind, response) => Ok(report.answer(kind, response)),
+            Self::Rejection(rejection) => Ok(report.reject(rejection)),
+            Self::Error(error) => {
+                report.end(OutcomeKind::Failed, None);
+                Err(error)
+            }
+            Self::Nothing => return,
+        };
+        // It fails where the sender has gone, which the report has just been told.
+        let _ = reply.send(result);
+    }
+}
+
+impl<E> From<RunResult<Response<Body>, Self>> for Answer<E> {
+    fn from(result: RunResult<Response<Body>, Self>) -> Self {
+        match result {
+            RunResult::Handled(response) => Self::Response(OutcomeKind::Handled, response),
+            RunResult::Duplicate(response) => Self::Response(OutcomeKind::Duplicate, response),
+            RunResult::Failed(answer) => answer,
+            RunResult::Aborted(rejection) => Self::Rejection(rejection),
+        }
+    }
+}
+
 impl<S, E> DeliveryTask<S, E> {
-    pub(super) async fn run<B>(self)
+    /// Not an `async fn`, whose future would keep room for `self` twice and be copied at each spawn.
+    pub(super) fn run<B>(self) -> impl Future<Output = ()>
     where
         S: Service<Request<Body>, Response = Response<B>, Error = E>,
         B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
@@ -54,47 +86,32 @@ impl<S, E> DeliveryTask<S, E> {
             inner,
             head,
             delivery,
-            place,
-            reservation: _reservation,
+            mut place,
+            reservation,
             mut report,
             mut reply,
         } = self;
-        let mut attempt = Attempt::new(&endpoint.processor, &delivery, place);
-        let answer = match attempt.start(reply.closed()).await {
-            Start::Run if endpoint.may_have_forgotten(&delivery) => {
-                attempt.abort().await;
-                let cause =
-                    "the request took so long that the record of an earlier copy may have expired";
-                Answer::Rejection(RejectionKind::TimestampTooOld.because(cause))
-            }
-            Start::Run => match attempt
-                .run(call(inner, head, &delivery), &mut report.outcome)
-                .await
-            {
-                RunResult::Handled(response) => Answer::Response(OutcomeKind::Handled, response),
-                RunResult::Duplicate(response) => {
-                    Answer::Response(OutcomeKind::Duplicate, response)
+        async move {
+            let mut attempt = Attempt::new(&endpoint.processor, &delivery, &mut place);
+            let answer = match attempt.start(reply.closed()).await {
+                Start::Run if endpoint.may_have_forgotten(&delivery) => {
+                    attempt.abort().await;
+                    let cause = "the request took so long that the record of an earlier copy may have expired";
+                    Answer::Rejection(RejectionKind::TimestampTooOld.because(cause))
                 }
-                RunResult::Failed(answer) => answer,
-                RunResult::Aborted(rejection) => Answer::Rejection(rejection),
-            },
-            Start::Duplicate => Answer::Response(OutcomeKind::Duplicate, response::duplicate()),
-            Start::Refused(rejection) => Answer::Rejection(rejection),
-            Start::Cancelled => Answer::Nothing,
-        };
-
-        report.outcome.sender_gone = reply.is_closed();
-        // A send fails where the sender has gone, which the report has just been told.
-        match answer {
-            Answer::Response(kind, response) => drop(reply.send(Ok(report.answer(kind, response)))),
-            Answer::Rejection(rejection) => drop(reply.send(Ok(report.reject(rejection)))),
-            Answer::Error(error) => {
-                report.end(OutcomeKind::Failed, None);
-                drop(reply.send(Err(error)));
-            }
-            Answer::Nothing => drop(report),
+                Start::Run => {
+                    let handler = pin!(call(inner, head, &delivery));
+                    attempt.run(handler, &mut report.outcome).await.into()
+                }
+                Start::Duplicate => Answer::Response(OutcomeKind::Duplicate, response::duplicate()),
+                Start::Refused(rejection) => Answer::Rejection(rejection),
+                Start::Cancelled => Answer::Nothing,
+            };
+            answer.send(reply, report);
+            attempt.finish().await;
+            // Held to the very end, so that `drain` waits for the store too.
+            drop((reservation, place));
         }
-        attempt.finish().await;
     }
 }
 

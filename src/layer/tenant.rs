@@ -21,6 +21,7 @@ use crate::verify::{IntoSecrets, Source};
 /// # }
 /// # Ok::<(), tower_webhook::ConfigError>(())
 /// ```
+#[derive(Clone)]
 #[must_use]
 pub struct Tenant {
     pub(super) name: String,

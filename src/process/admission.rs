@@ -39,11 +39,8 @@ struct State {
     is_draining: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum EventId {
-    Key([u8; 16]),
-    Serial(u64),
-}
+/// An event's stored key, or a serial number if it has none. No key is that small, as it is a hash.
+type EventId = u128;
 
 struct Event {
     scope: Arc<str>,
@@ -102,7 +99,7 @@ impl Admission {
         }
         state.serial += 1;
         let key = delivery.receipt().and_then(|receipt| receipt.key);
-        let id = key.map_or(EventId::Serial(state.serial), EventId::Key);
+        let id = key.map_or(state.serial.into(), u128::from_be_bytes);
         let free_places = self.limit - state.events.len();
         match state.events.entry(id) {
             Entry::Vacant(_) if free_places == 0 => {
@@ -220,6 +217,9 @@ impl Place {
             return;
         };
         event.stage = Stage::Brief;
+        if event.copies.is_empty() {
+            return;
+        }
         let copies = mem::take(&mut event.copies);
         state.copies -= copies.len();
         drop(state);

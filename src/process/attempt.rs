@@ -1,6 +1,7 @@
 //! One attempt at an event: claim it, run the handler, and tell the store how that ended.
 
 use std::future;
+use std::pin::Pin;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -23,8 +24,7 @@ pub(crate) struct Attempt<'a> {
     lease: Option<Lease<'a>>,
     /// What the store has yet to be told.
     pending: Option<Ending>,
-    /// Held to the very end, so that `drain` waits for what is pending too.
-    place: Place,
+    place: &'a mut Place,
 }
 
 /// Whether the handler is to run.
@@ -36,7 +36,11 @@ pub(crate) enum Start {
 }
 
 impl<'a> Attempt<'a> {
-    pub(crate) fn new(processor: &'a Processor, delivery: &'a Delivery, place: Place) -> Self {
+    pub(crate) fn new(
+        processor: &'a Processor,
+        delivery: &'a Delivery,
+        place: &'a mut Place,
+    ) -> Self {
         let receipt = delivery.receipt();
         let key = receipt.and_then(|receipt| receipt.key);
         let lease = key.map(|key| Lease::new(&processor.store, &processor.settings, Key(key)));
@@ -92,7 +96,7 @@ impl<'a> Attempt<'a> {
     /// that follows the answer at once must find the key done, or free.
     pub(crate) async fn run<T, E>(
         &mut self,
-        handler: impl Future<Output = Result<T, E>>,
+        handler: Pin<&mut impl Future<Output = Result<T, E>>>,
         outcome: &mut Outcome,
     ) -> RunResult<T, E> {
         self.place.set_stage(Stage::Running);

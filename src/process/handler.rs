@@ -1,7 +1,7 @@
 //! Runs a handler under its time limit, and decides what its result means.
 
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -42,7 +42,7 @@ impl<T, E> RunResult<T, E> {
 /// Runs `handler` until `limit` after `start`. While it waits, the future that `keep_lease` makes
 /// runs beside it, and that one must never end.
 pub(super) async fn run<T, E, K: Future>(
-    handler: impl Future<Output = Result<T, E>>,
+    handler: Pin<&mut impl Future<Output = Result<T, E>>>,
     start: Instant,
     limit: Duration,
     keep_lease: impl FnOnce() -> K,

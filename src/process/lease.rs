@@ -46,7 +46,7 @@ impl<'a> Lease<'a> {
         let sent = Instant::now();
         let claim = self
             .store
-            .claim_new(self.key, self.token, self.settings.lease)
+            .claim_new(self.key, self.token, self.settings.lease, sent)
             .await?;
         Ok(self.note(claim, sent))
     }

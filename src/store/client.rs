@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::Instant;
 
 use super::contract::Claim;
-use super::erased::{ErasedStore, Reply};
+use super::erased::{AnyStore, Reply};
 use super::error::StoreError;
 use super::key::{Key, Token};
 use crate::observe::metrics;
@@ -31,7 +31,7 @@ pub(crate) struct StoreClient {
 
 /// What the scopes of one layer share.
 struct Backend {
-    store: Box<dyn ErasedStore>,
+    store: AnyStore,
     new_claims: Semaphore,
     /// Tokens count up from a random start, which saves a system call for each.
     first_token: u128,
@@ -39,7 +39,7 @@ struct Backend {
 }
 
 impl StoreClient {
-    pub(crate) fn new(store: Box<dyn ErasedStore>, scope: &str, timeout: Duration) -> Self {
+    pub(crate) fn new(store: AnyStore, scope: &str, timeout: Duration) -> Self {
         let backend = Backend {
             store,
             new_claims: Semaphore::new(MAX_NEW_CLAIMS),
@@ -82,22 +82,31 @@ impl StoreClient {
         key: Key,
         token: Token,
         lease: Duration,
+        now: Instant,
     ) -> Result<Claim, StoreError> {
-        let new_claims = &self.backend.new_claims;
-        let _turn = match new_claims.try_acquire() {
-            Ok(turn) => turn,
-            Err(_) => match Box::pin(timeout(self.timeout, new_claims.acquire())).await {
-                Ok(Ok(turn)) => turn,
-                _ => {
-                    let cause = format!(
-                        "it has been busy with {MAX_NEW_CLAIMS} other claims for {:?}",
-                        self.timeout
-                    );
-                    let error = StoreError::unavailable(cause).executed(false);
-                    self.log("claim", &error);
-                    return Err(error);
-                }
-            },
+        match &self.backend.store {
+            AnyStore::Memory(store) => {
+                Ok(self.timed("claim", || store.claim_sync(key, token, lease, now)))
+            }
+            AnyStore::Other(_) => Box::pin(self.claim_in_turn(key, token, lease)).await,
+        }
+    }
+
+    async fn claim_in_turn(
+        &self,
+        key: Key,
+        token: Token,
+        lease: Duration,
+    ) -> Result<Claim, StoreError> {
+        let Some(_turn) = within(self.timeout, pin!(self.backend.new_claims.acquire())).await
+        else {
+            let cause = format!(
+                "it has been busy with {MAX_NEW_CLAIMS} other claims for {:?}",
+                self.timeout
+            );
+            let error = StoreError::unavailable(cause).executed(false);
+            self.log("claim", &error);
+            return Err(error);
         };
         self.claim(key, token, lease).await
     }
@@ -108,8 +117,11 @@ impl StoreClient {
         token: Token,
         lease: Duration,
     ) -> Result<Claim, StoreError> {
-        self.call("claim", self.backend.store.claim(key, token, lease))
-            .await
+        self.call(
+            "claim",
+            self.backend.store.erased().claim(key, token, lease),
+        )
+        .await
     }
 
     pub(crate) async fn renew(
@@ -118,28 +130,40 @@ impl StoreClient {
         token: Token,
         lease: Duration,
     ) -> Result<bool, StoreError> {
-        self.call("renew", self.backend.store.renew(key, token, lease))
-            .await
+        self.call(
+            "renew",
+            self.backend.store.erased().renew(key, token, lease),
+        )
+        .await
     }
 
     pub(crate) async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.call("complete", self.backend.store.complete(key, retention))
-            .await
+        match &self.backend.store {
+            AnyStore::Memory(store) => {
+                self.timed("complete", || store.complete_sync(key, retention))
+            }
+            AnyStore::Other(store) => {
+                self.call("complete", store.complete(key, retention))
+                    .await?
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.call("release", self.backend.store.release(key, token))
+        self.call("release", self.backend.store.erased().release(key, token))
             .await
     }
 
     pub(crate) async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        self.call("forget", self.backend.store.forget(key)).await
+        self.call("forget", self.backend.store.erased().forget(key))
+            .await
     }
 
     /// Claims a key that belongs to no event, and frees it.
     pub(crate) async fn test_write(&self) -> Result<(), StoreError> {
         let (key, token) = (Key::random(), self.new_token());
-        let store = &self.backend.store;
+        let store = self.backend.store.erased();
         let write = async move {
             store.claim(key, token, self.timeout).await?;
             store.release(key, token).await
@@ -147,19 +171,33 @@ impl StoreClient {
         self.call("ready", write.boxed()).await
     }
 
-    async fn call<T>(&self, operation: &'static str, reply: Reply<'_, T>) -> Result<T, StoreError> {
+    fn timed<T>(&self, operation: &'static str, call: impl FnOnce() -> T) -> T {
         let stop_timer = metrics::time_store(&self.scope, operation);
-        let reply = pin!(AssertUnwindSafe(reply).catch_unwind());
-        let result = match within(self.timeout, reply).await {
-            Some(Ok(result)) => result,
-            Some(Err(_)) => Err(StoreError::new("it panicked")),
-            None => Err(StoreError::unavailable(format!(
-                "no answer in {:?}",
-                self.timeout
-            ))),
-        };
+        let result = call();
         stop_timer();
-        result.inspect_err(|error| self.log(operation, error))
+        result
+    }
+
+    /// Boxed, or every delivery's task would keep room for the deadline, and be slower to spawn.
+    fn call<'a, T: Send + 'a>(
+        &'a self,
+        operation: &'static str,
+        reply: Reply<'a, T>,
+    ) -> Reply<'a, T> {
+        Box::pin(async move {
+            let stop_timer = metrics::time_store(&self.scope, operation);
+            let reply = pin!(AssertUnwindSafe(reply).catch_unwind());
+            let result = match within(self.timeout, reply).await {
+                Some(Ok(result)) => result,
+                Some(Err(_)) => Err(StoreError::new("it panicked")),
+                None => Err(StoreError::unavailable(format!(
+                    "no answer in {:?}",
+                    self.timeout
+                ))),
+            };
+            stop_timer();
+            result.inspect_err(|error| self.log(operation, error))
+        })
     }
 
     fn log(&self, operation: &str, error: &StoreError) {

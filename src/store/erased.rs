@@ -1,5 +1,6 @@
 //! `Store` as a trait object, which keeps the store's type out of the layer's.
 
+use std::any::Any;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -7,8 +8,42 @@ use futures_util::future::BoxFuture;
 use super::contract::{Claim, Store};
 use super::error::StoreError;
 use super::key::{Key, Token};
+use super::memory::MemoryStore;
+#[cfg(feature = "moka")]
+use super::moka::MokaStore;
+use crate::error::ConfigError;
 
 pub(super) type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+
+pub(crate) enum AnyStore {
+    /// The default store answers at once, so a new delivery needs no deadline and no allocation for it.
+    Memory(MemoryStore),
+    Other(Box<dyn ErasedStore>),
+}
+
+impl AnyStore {
+    pub(crate) fn new(store: impl Store) -> Result<Self, ConfigError> {
+        let any = &store as &dyn Any;
+        let memory = any.downcast_ref::<MemoryStore>();
+        let capacity = memory.map(MemoryStore::capacity);
+        #[cfg(feature = "moka")]
+        let capacity = capacity.or(any.downcast_ref().map(MokaStore::capacity));
+        ConfigError::ensure(
+            capacity != Some(0),
+            "the memory store's capacity must not be zero",
+        )?;
+        Ok(memory
+            .cloned()
+            .map_or_else(|| Self::Other(Box::new(store)), Self::Memory))
+    }
+
+    pub(super) fn erased(&self) -> &dyn ErasedStore {
+        match self {
+            Self::Memory(store) => store,
+            Self::Other(store) => &**store,
+        }
+    }
+}
 
 pub(crate) trait ErasedStore: Send + Sync {
     fn claim(&self, key: Key, token: Token, lease: Duration) -> Reply<'_, Claim>;

@@ -1,11 +1,12 @@
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use sha2::{Digest, Sha256};
 
 /// What a store knows an event by: 128 bits that hold none of the sender's text.
 ///
 /// It displays as 32 hex digits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Key(pub(crate) [u8; 16]);
 
 impl Key {
@@ -32,6 +33,13 @@ impl Key {
     /// A key that belongs to no event, for a test of the store.
     pub(super) fn random() -> Self {
         Self(uuid::Uuid::new_v4().into_bytes())
+    }
+}
+
+/// As one number, which a hasher takes much faster than an array and its length.
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(u128::from_ne_bytes(self.0));
     }
 }
 

@@ -56,8 +56,32 @@ impl MemoryStore {
         self.0.evictions.total()
     }
 
-    pub(crate) fn capacity(&self) -> u64 {
+    pub(super) fn capacity(&self) -> u64 {
         self.0.evictions.capacity
+    }
+
+    pub(super) fn claim_sync(
+        &self,
+        key: Key,
+        token: Token,
+        lease: Duration,
+        now: Instant,
+    ) -> Claim {
+        let mut shard = self.shard(key);
+        if shard.done.contains(key, now) {
+            return Claim::Done;
+        }
+        shard.leases.claim(key, token, lease, now)
+    }
+
+    pub(super) fn complete_sync(&self, key: Key, retention: Duration) {
+        let mut shard = self.shard(key);
+        shard.leases.remove(key);
+        let has_evicted_early = shard.done.insert(key, retention, Instant::now());
+        drop(shard);
+        if has_evicted_early {
+            self.0.evictions.report_one();
+        }
     }
 
     fn shard(&self, key: Key) -> MutexGuard<'_, Shard> {
@@ -70,12 +94,7 @@ impl MemoryStore {
 
 impl Store for MemoryStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
-        let mut shard = self.shard(key);
-        let now = Instant::now();
-        if shard.done.contains(key, now) {
-            return Ok(Claim::Done);
-        }
-        Ok(shard.leases.claim(key, token, lease, now))
+        Ok(self.claim_sync(key, token, lease, Instant::now()))
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
@@ -86,13 +105,7 @@ impl Store for MemoryStore {
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        let mut shard = self.shard(key);
-        shard.leases.remove(key);
-        let has_evicted_early = shard.done.insert(key, retention, Instant::now());
-        drop(shard);
-        if has_evicted_early {
-            self.0.evictions.report_one();
-        }
+        self.complete_sync(key, retention);
         Ok(())
     }
 

@@ -200,6 +200,7 @@ impl IntoSecrets for Secrets {
 }
 
 /// Secrets that have yet to meet their scheme. No other crate can name it, which seals `IntoSecrets`.
+#[derive(Clone)]
 #[expect(missing_debug_implementations, reason = "it holds secrets")]
 pub enum Source {
     Texts(Vec<Zeroizing<String>>),

@@ -11,6 +11,8 @@ mod lifecycle;
 mod load;
 mod memory_store;
 mod model;
+#[cfg(feature = "moka")]
+mod moka_store;
 mod mounting;
 mod options;
 mod outcomes;
@@ -23,6 +25,8 @@ mod secrets_file;
 mod signatures;
 mod signer;
 mod support;
+#[cfg(feature = "moka")]
+mod tenant_cache;
 mod tenants;
 mod timestamps;
 mod urls;

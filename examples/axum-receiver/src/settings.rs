@@ -5,7 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result, bail};
 use metrics_exporter_prometheus::PrometheusBuilder;
-use tower_webhook::store::{MemoryStore, PostgresStore, RedisStore};
+use tower_webhook::store::{MemoryStore, MokaStore, PostgresStore, RedisStore};
 use tower_webhook::{Scheme, Secrets, Signer, Verifier, WebhookLayer, WebhookLayerBuilder};
 
 pub async fn layer(listen: SocketAddr) -> Result<WebhookLayer> {
@@ -73,7 +73,7 @@ async fn with_store(builder: WebhookLayerBuilder) -> Result<WebhookLayerBuilder>
     );
     let (kind, rest) = url.split_once("://").unwrap_or((&url, ""));
     let kind = kind.to_ascii_lowercase();
-    if kind != "memory" && scope.is_none() {
+    if !matches!(&*kind, "memory" | "moka") && scope.is_none() {
         tracing::warn!(
             "WEBHOOK_SCOPE is not set; endpoints that share a store must each have their own"
         );
@@ -84,6 +84,7 @@ async fn with_store(builder: WebhookLayerBuilder) -> Result<WebhookLayerBuilder>
     );
     Ok(match kind.as_str() {
         "memory" => builder.store(scope, MemoryStore::new()),
+        "moka" => builder.store(scope, MokaStore::new()),
         "redis" | "rediss" => builder.store(
             scope,
             RedisStore::connect(&url).await.context("WEBHOOK_STORE")?,
@@ -94,7 +95,9 @@ async fn with_store(builder: WebhookLayerBuilder) -> Result<WebhookLayerBuilder>
                 .await
                 .context("WEBHOOK_STORE")?,
         ),
-        _ => bail!("WEBHOOK_STORE must be memory, or a redis://, rediss:// or postgres:// URL"),
+        _ => bail!(
+            "WEBHOOK_STORE must be memory, or a redis://, rediss:// or postgres:// URL, or moka"
+        ),
     })
 }
 

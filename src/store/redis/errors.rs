@@ -54,3 +54,31 @@ fn has_code(error: &RedisError, codes: &[&str]) -> bool {
 fn mentions(error: &RedisError, text: &str) -> bool {
     error.to_string().contains(text)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply(line: &str) -> RedisError {
+        let value = redis::parse_redis_value(format!("-{line}\r\n").as_bytes());
+        value
+            .and_then(redis::Value::extract_error)
+            .expect_err("it is an error")
+    }
+
+    /// The servers of the other tests are too new to answer like this.
+    #[test]
+    fn a_code_inside_a_script_error_of_redis_6_counts() {
+        let in_script = |text| {
+            reply(&format!(
+                "ERR Error running script (call to f_0): @user_script:1: {text}"
+            ))
+        };
+        assert!(spoils_connection(&in_script(
+            "-READONLY You can't write against a read only replica."
+        )));
+        assert!(!spoils_connection(&in_script(
+            "-OOM command not allowed when used memory > 'maxmemory'."
+        )));
+    }
+}

@@ -60,6 +60,20 @@ fn settings_are_taken_as_people_type_them() {
 }
 
 #[test]
+fn the_store_can_be_moka() {
+    let template = Receiver::template(&[("WEBHOOK_STORE", "Moka")]);
+    assert_eq!(
+        [
+            template.send("a", "{}"),
+            template.send("a", "{}"),
+            template.readiness()
+        ],
+        [204, 200, 200]
+    );
+    assert!(!template.process.log().contains("WARN"));
+}
+
+#[test]
 fn a_secret_as_supabase_shows_it_is_one_secret() {
     let template = Receiver::template(&[("WEBHOOK_SECRETS", &format!("v1,{SECRET}"))]);
     // `v1` read as base64.

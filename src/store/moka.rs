@@ -1,0 +1,164 @@
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use moka::Expiry;
+use moka::notification::RemovalCause;
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use tokio::time::Instant;
+
+use super::contract::{Claim, Store};
+use super::error::StoreError;
+use super::evictions::EarlyEvictions;
+use super::key::{Key, Token};
+use super::leases::{Leases, expiry};
+
+const SHARDS: usize = 16;
+
+/// A store in this process's memory that keeps its done keys in a [moka](https://docs.rs/moka) cache.
+///
+/// When it is full it drops the key that was used least recently, so an event whose copies keep
+/// coming stays. [`MemoryStore`](super::MemoryStore) drops the oldest, and is smaller and faster.
+///
+/// Like that store, it forgets everything at a restart and knows nothing of other replicas. It
+/// warns of and counts each key that it drops before its time, and never drops a live claim. Clones
+/// share their records.
+///
+/// ```
+/// use tower_webhook::store::MokaStore;
+/// use tower_webhook::{Scheme, WebhookLayer};
+///
+/// let layer = WebhookLayer::builder(Scheme::stripe())
+///     .secrets(["whsec_current"])
+///     .store("billing", MokaStore::with_capacity(100_000))
+///     .build()?;
+/// # Ok::<(), tower_webhook::ConfigError>(())
+/// ```
+#[derive(Clone)]
+pub struct MokaStore {
+    /// When each key stops being done.
+    done: Cache<Key, Instant, foldhash::fast::RandomState>,
+    /// A key's shard is locked around each use of the cache, which makes the two one atomic record.
+    leases: Arc<[Mutex<Leases>; SHARDS]>,
+    evictions: Arc<EarlyEvictions>,
+}
+
+impl MokaStore {
+    /// A store of up to 500,000 done keys. It takes memory only as it fills.
+    pub fn new() -> Self {
+        Self::with_capacity(500_000)
+    }
+
+    /// A store of up to `keys` done keys. The layer refuses to build with zero.
+    ///
+    /// moka evicts in batches, so the store may hold a few hundred more for a moment.
+    pub fn with_capacity(keys: u64) -> Self {
+        let evictions = Arc::new(EarlyEvictions::new(keys));
+        let counted = evictions.clone();
+        let done = Cache::builder()
+            .max_capacity(keys)
+            // The default policy refuses a new key that it has seen seldom, which every new event is.
+            .eviction_policy(EvictionPolicy::lru())
+            .expire_after(AtItsTime)
+            .eviction_listener(move |_, until: Instant, cause| {
+                if cause == RemovalCause::Size && until > Instant::now() {
+                    counted.report_one();
+                }
+            })
+            .build_with_hasher(Default::default());
+        Self {
+            done,
+            leases: Arc::default(),
+            evictions,
+        }
+    }
+
+    /// How many keys have been dropped for room before their retention ended. A retry of such an
+    /// event runs the handler again.
+    pub fn evicted_early(&self) -> u64 {
+        self.done.run_pending_tasks();
+        self.evictions.total()
+    }
+
+    pub(super) fn capacity(&self) -> u64 {
+        self.evictions.capacity
+    }
+
+    fn leases(&self, key: Key) -> MutexGuard<'_, Leases> {
+        let shard = &self.leases[usize::from(key.0[0]) % SHARDS];
+        shard.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Store for MokaStore {
+    async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
+        let mut leases = self.leases(key);
+        let now = Instant::now();
+        // moka goes by the system's clock, and a test may have advanced tokio's.
+        if self.done.get(&key).is_some_and(|until| until > now) {
+            return Ok(Claim::Done);
+        }
+        Ok(leases.claim(key, token, lease, now))
+    }
+
+    async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
+        Ok(self.leases(key).renew(key, token, lease, Instant::now()))
+    }
+
+    async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
+        let mut leases = self.leases(key);
+        leases.remove(key);
+        self.done.insert(key, expiry(Instant::now(), retention));
+        Ok(())
+    }
+
+    async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
+        self.leases(key).release(key, token);
+        Ok(())
+    }
+
+    async fn forget(&self, key: Key) -> Result<(), StoreError> {
+        let _leases = self.leases(key);
+        self.done.invalidate(&key);
+        Ok(())
+    }
+}
+
+impl Default for MokaStore {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MokaStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MokaStore")
+            .field("capacity", &self.capacity())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Expires each key at the time that is its value.
+struct AtItsTime;
+
+impl Expiry<Key, Instant> for AtItsTime {
+    fn expire_after_create(
+        &self,
+        _: &Key,
+        until: &Instant,
+        _: std::time::Instant,
+    ) -> Option<Duration> {
+        Some(until.saturating_duration_since(Instant::now()))
+    }
+
+    fn expire_after_update(
+        &self,
+        key: &Key,
+        until: &Instant,
+        now: std::time::Instant,
+        _: Option<Duration>,
+    ) -> Option<Duration> {
+        self.expire_after_create(key, until, now)
+    }
+}
