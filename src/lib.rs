@@ -46,8 +46,10 @@
 //! | feature | adds |
 //! |---|---|
 //! | `axum` (default) | the [`Delivery`] extractor, and the full URL under a nested router |
+//! | `moka` (default) | `store::MokaStore`, and `TenantCache` for tenant lookups |
 //! | `redis` | `store::RedisStore` |
 //! | `postgres` | `store::PostgresStore`, and `Delivery::commit` for writes that commit once |
+//! | `redis-core`, `postgres-core` | the same two, but the application chooses the TLS provider |
 //! | `ed25519` | public keys: Standard Webhooks `v1a` and `v2a`, and Discord |
 //! | `metrics` | counters and histograms through the `metrics` facade |
 //! | `cli` | the `tower-webhook` binary |

@@ -33,7 +33,7 @@ pub(super) struct Reservation {
 
 impl Reservation {
     /// Whether it takes from a budget of which over half is used.
-    pub(super) fn is_scarce(&self) -> bool {
+    pub(super) fn budget_is_over_half_used(&self) -> bool {
         self.budget
             .as_ref()
             .is_some_and(|budget| budget.used.load(Relaxed) > budget.total / 2)

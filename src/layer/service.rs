@@ -179,7 +179,9 @@ async fn admit(processor: &Processor, delivery: &Delivery, reservation: &Reserva
     match processor.admit(delivery) {
         Ok(Admitted::Place(place)) => Turn::Place(place),
         // Copies of one large event must leave room for the bodies of new ones.
-        Ok(Admitted::Copy(_)) if reservation.is_scarce() => Turn::Refused(still_running()),
+        Ok(Admitted::Copy(_)) if reservation.budget_is_over_half_used() => {
+            Turn::Refused(still_running())
+        }
         Ok(Admitted::Copy(copy)) => Box::pin(processor.wait(copy)).await,
         Err(rejection) => Turn::Refused(rejection),
     }

@@ -25,7 +25,7 @@ use crate::rejection::{Rejection, RejectionKind};
 /// What axum's `Bytes`, `Json` and `Form` extractors take by default.
 const AXUM_BODY_LIMIT: usize = 2 << 20;
 
-type Reply<E> = oneshot::Sender<Result<Response<Body>, E>>;
+type ResponseSender<E> = oneshot::Sender<Result<Response<Body>, E>>;
 
 pub(super) struct DeliveryTask<S, E> {
     pub(super) endpoint: Arc<Endpoint>,
@@ -35,7 +35,7 @@ pub(super) struct DeliveryTask<S, E> {
     pub(super) place: Place,
     pub(super) reservation: Reservation,
     pub(super) report: Report,
-    pub(super) reply: Reply<E>,
+    pub(super) reply: ResponseSender<E>,
 }
 
 /// What the sender is to be told.
@@ -47,7 +47,7 @@ enum Answer<E> {
 }
 
 impl<E> Answer<E> {
-    fn send(self, reply: Reply<E>, mut report: Report) {
+    fn send(self, reply: ResponseSender<E>, mut report: Report) {
         report.outcome.sender_gone = reply.is_closed();
         let result = match self {
             Self::Response(kind, response) => Ok(report.answer(kind, response)),
@@ -100,8 +100,11 @@ impl<S, E> DeliveryTask<S, E> {
                     Answer::Rejection(RejectionKind::TimestampTooOld.because(cause))
                 }
                 Start::Run => {
-                    let handler = pin!(call(inner, head, &delivery));
-                    attempt.run(handler, &mut report.outcome).await.into()
+                    let result = {
+                        let handler = pin!(call(inner, head, &delivery));
+                        attempt.run(handler, &mut report.outcome).await
+                    };
+                    attempt.record(result, &mut report.outcome).await.into()
                 }
                 Start::Duplicate => Answer::Response(OutcomeKind::Duplicate, response::duplicate()),
                 Start::Refused(rejection) => Answer::Rejection(rejection),

@@ -1,7 +1,7 @@
+use std::convert::Infallible;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use axum_core::BoxError;
@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use sha2::{Digest, Sha256};
+use tokio::sync::{RwLock, Semaphore};
 use tracing::Instrument;
 
 use super::tenant::Tenant;
@@ -18,13 +19,18 @@ use crate::store::MAX_DURATION;
 type LookupResult = Result<Option<Tenant>, BoxError>;
 /// A stranger chooses the name, and so its length.
 type NameHash = [u8; 32];
+type SharedResult = Result<Option<Tenant>, Arc<dyn std::error::Error + Send + Sync>>;
+
+/// The requests that may wait for lookups in tasks. Others wait for a turn, and leave nothing behind
+/// if they give up.
+const MAX_LOADS: usize = 256;
 
 /// Remembers what a tenant lookup has answered, for
 /// [`WebhookLayerBuilder::tenants`](crate::WebhookLayerBuilder::tenants).
 ///
 /// That lookup runs before a request is verified, so anyone can make it query your database. With
 /// this cache, requests for one name share one lookup, and a name that does not exist is remembered
-/// too. An error is not remembered. Clones share the cache.
+/// too. An error is not remembered. At most 256 lookups run at once. Clones share the cache.
 ///
 /// The lookup gets only the name, so its answer cannot depend on anything that the cache does not see.
 ///
@@ -49,7 +55,11 @@ struct Caches {
     tenants: Cache<NameHash, Tenant>,
     /// Apart from the tenants, so that a flood of invented names cannot push those out.
     misses: Cache<NameHash, ()>,
-    invalidations: AtomicU64,
+    /// It stores nothing, and only joins the lookups of one name and generation.
+    lookups: Cache<(NameHash, u64), Infallible>,
+    /// Counts invalidations. A lookup of an older generation may have read secrets that are revoked.
+    generation: RwLock<u64>,
+    loads: Arc<Semaphore>,
 }
 
 impl TenantCache {
@@ -84,22 +94,27 @@ impl TenantCache {
         let name = name.to_owned();
         async move {
             let key = hash(&name);
-            if let Some(tenant) = caches.tenants.get(&key).await {
-                return Ok(Some(tenant));
+            if let Some(known) = caches.known(key).await {
+                return Ok(known);
             }
-            if caches.misses.contains_key(&key) {
-                return Ok(None);
-            }
+            let turn = caches.loads.clone().acquire_owned().await?;
             // In a task, or a stranger who hangs up each time would start one lookup after another.
-            tokio::spawn(caches.load(key, name).in_current_span()).await?
+            let load = async move {
+                let _turn = turn;
+                caches.load(key, name).await
+            };
+            Ok(tokio::spawn(load.in_current_span()).await??)
         }
     }
 
     /// Drops what is known of this name. Call it when a tenant is added or removed, or its secrets
     /// change. Other replicas have caches of their own, which wait for the time to live.
     pub async fn invalidate(&self, name: &str) {
-        self.0.invalidations.fetch_add(1, Ordering::SeqCst);
-        self.0.remove(hash(name)).await;
+        let key = hash(name);
+        let mut generation = self.0.generation.write().await;
+        *generation += 1;
+        self.0.tenants.invalidate(&key).await;
+        self.0.misses.invalidate(&key).await;
     }
 }
 
@@ -110,54 +125,44 @@ impl fmt::Debug for TenantCache {
 }
 
 impl Caches {
-    async fn load(self: Arc<Self>, key: NameHash, name: String) -> LookupResult {
-        let invalidations = self.invalidations.load(Ordering::SeqCst);
-        // moka runs one of the lookups for a key at a time, and gives its result to all who wait.
-        let result = self
-            .tenants
-            .try_get_with(key, self.look_up(key, name))
-            .await;
-        if self.invalidations.load(Ordering::SeqCst) != invalidations {
-            // The lookup may have read the secrets before they changed.
-            self.remove(key).await;
-        }
-        match result {
-            Ok(tenant) => Ok(Some(tenant)),
-            Err(failure) => match &*failure {
-                NoTenant::Unknown => Ok(None),
-                NoTenant::Failed(error) => Err(error.clone().into()),
-            },
+    /// `Some(None)` is a name that is known not to exist.
+    async fn known(&self, key: NameHash) -> Option<Option<Tenant>> {
+        match self.tenants.get(&key).await {
+            Some(tenant) => Some(Some(tenant)),
+            None => self.misses.contains_key(&key).then_some(None),
         }
     }
 
-    async fn look_up(&self, key: NameHash, name: String) -> Result<Tenant, NoTenant> {
+    async fn load(&self, key: NameHash, name: String) -> SharedResult {
+        let generation = *self.generation.read().await;
+        // moka runs one lookup for a key at a time. It gives an error to all who wait, and keeps none.
+        let lookup = async { Err(self.look_up(key, name, generation).await) };
+        match self.lookups.try_get_with((key, generation), lookup).await {
+            Err(result) => SharedResult::clone(&result),
+            Ok(never) => match never {},
+        }
+    }
+
+    async fn look_up(&self, key: NameHash, name: String, generation: u64) -> SharedResult {
         // Another lookup may have ended since the caller looked.
-        if self.misses.contains_key(&key) {
-            return Err(NoTenant::Unknown);
+        if let Some(known) = self.known(key).await {
+            return Ok(known);
         }
         let lookup = AssertUnwindSafe(async { (self.lookup)(name).await }).catch_unwind();
-        let error: BoxError = match tokio::time::timeout(self.timeout, lookup).await {
-            Ok(Ok(Ok(Some(tenant)))) => return Ok(tenant),
-            Ok(Ok(Ok(None))) => {
-                self.misses.insert(key, ()).await;
-                return Err(NoTenant::Unknown);
+        let found = match tokio::time::timeout(self.timeout, lookup).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_)) => Err("it panicked".into()),
+            Err(_) => Err(format!("no answer in {:?}", self.timeout).into()),
+        }?;
+        let current = self.generation.read().await;
+        if *current == generation {
+            match &found {
+                Some(tenant) => self.tenants.insert(key, tenant.clone()).await,
+                None => self.misses.insert(key, ()).await,
             }
-            Ok(Ok(Err(error))) => error,
-            Ok(Err(_)) => "it panicked".into(),
-            Err(_) => format!("no answer in {:?}", self.timeout).into(),
-        };
-        Err(NoTenant::Failed(error.into()))
+        }
+        Ok(found)
     }
-
-    async fn remove(&self, key: NameHash) {
-        self.tenants.invalidate(&key).await;
-        self.misses.invalidate(&key).await;
-    }
-}
-
-enum NoTenant {
-    Unknown,
-    Failed(Arc<dyn std::error::Error + Send + Sync>),
 }
 
 fn hash(name: &str) -> NameHash {
@@ -212,7 +217,9 @@ impl TenantCacheBuilder {
             timeout: self.timeout,
             tenants: self.cache(self.time_to_live),
             misses: self.cache(self.miss_time_to_live),
-            invalidations: AtomicU64::new(0),
+            lookups: Cache::new(0),
+            generation: RwLock::new(0),
+            loads: Arc::new(Semaphore::new(MAX_LOADS)),
         }))
     }
 

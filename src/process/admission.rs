@@ -18,7 +18,8 @@ use crate::delivery::Delivery;
 use crate::observe::metrics;
 use crate::rejection::{Rejection, RejectionKind as Kind};
 
-/// The copies that may wait, of all events together. One event gets half of those that are left.
+/// The copies that may wait, of all events together. An event's line may grow until it is as long as
+/// the number that are still free, so one event gets half of them.
 const MAX_COPIES: usize = 4096;
 /// The copies that may wait for any event, however many wait for others. Real senders have no more.
 const COPIES_FOR_EVERY_EVENT: usize = 4;
@@ -52,9 +53,9 @@ struct Event {
 /// What the holder of a place is doing.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
-    /// It is making its first claim, or has its answer. Either ends soon, so copies wait for that
-    /// even past their deadlines: a copy must not be told of an attempt that is not running.
-    Brief,
+    /// It is making its first claim, or has its answer. Copies wait for that even past their
+    /// deadlines, so that none is told of an attempt that is not running.
+    AwaitingStore,
     /// The handler runs, here or in another process.
     Running,
     /// The handler has succeeded, and the store has not yet recorded that.
@@ -110,7 +111,7 @@ impl Admission {
                 entry.insert(Event {
                     scope: scope.clone(),
                     delivery: delivery.clone(),
-                    stage: Stage::Brief,
+                    stage: Stage::AwaitingStore,
                     copies: BTreeMap::new(),
                 });
                 Ok(Admitted::Place(Place::new(self.clone(), id, scope)))
@@ -202,7 +203,7 @@ impl Place {
             return;
         };
         event.stage = stage;
-        if stage != Stage::Brief && !event.copies.is_empty() {
+        if stage != Stage::AwaitingStore && !event.copies.is_empty() {
             let before = event.copies.len();
             event.copies.retain(|_, copy| !copy.is_overdue);
             state.copies -= before - event.copies.len();
@@ -216,7 +217,7 @@ impl Place {
         let Some(event) = state.events.get_mut(&self.id) else {
             return;
         };
-        event.stage = Stage::Brief;
+        event.stage = Stage::AwaitingStore;
         if event.copies.is_empty() {
             return;
         }
@@ -266,10 +267,15 @@ pub(crate) struct WaitingCopy {
 }
 
 impl WaitingCopy {
-    pub(super) async fn wait(mut self, deadline: Instant) -> Turn {
+    /// Waits until `deadline`. While no attempt is running it waits until `store_deadline` at least,
+    /// by which a call of its own to the store would have ended.
+    pub(super) async fn wait(mut self, deadline: Instant, store_deadline: Instant) -> Turn {
         let turn = match timeout_at(deadline, &mut self.turn).await {
             Ok(turn) => turn.ok(),
-            Err(_) if self.stays_overdue() => (&mut self.turn).await.ok(),
+            Err(_) if self.mark_overdue() => timeout_at(store_deadline, &mut self.turn)
+                .await
+                .ok()
+                .and_then(Result::ok),
             Err(_) => None,
         };
         let mut turn = turn.unwrap_or_else(|| Turn::Refused(still_running()));
@@ -279,8 +285,8 @@ impl WaitingCopy {
         turn
     }
 
-    /// Whether its turn is about to come, although its deadline has passed.
-    fn stays_overdue(&self) -> bool {
+    /// Notes that its deadline has passed, and tells whether its turn is about to come all the same.
+    fn mark_overdue(&self) -> bool {
         let mut state = self.admission.lock();
         // A copy that is no longer in line is being sent its turn.
         let Some(event) = state.events.get_mut(&self.id) else {
@@ -290,7 +296,7 @@ impl WaitingCopy {
             return true;
         };
         copy.is_overdue = true;
-        event.stage == Stage::Brief
+        event.stage == Stage::AwaitingStore
     }
 }
 

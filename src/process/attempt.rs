@@ -15,8 +15,8 @@ use crate::observe::{Outcome, metrics};
 use crate::rejection::Rejection;
 use crate::store::{Claim, Key};
 
-/// Call [`start`](Self::start), then [`run`](Self::run) or [`abort`](Self::abort) if it says to run,
-/// and [`finish`](Self::finish) once the result has been passed on.
+/// Call [`start`](Self::start), and [`finish`](Self::finish) once the result has been passed on. If
+/// it says to run, call [`run`](Self::run) and [`record`](Self::record) in between, or [`abort`](Self::abort).
 pub(crate) struct Attempt<'a> {
     processor: &'a Processor,
     receipt: Option<&'a Receipt>,
@@ -92,8 +92,8 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Runs `handler` while it keeps the lease. It then tells the store, before it returns: a retry
-    /// that follows the answer at once must find the key done, or free.
+    /// Runs `handler` while it keeps the lease. Drop the handler before `record` frees the event, so
+    /// that one which has reached its time limit does not work on beside a retry.
     pub(crate) async fn run<T, E>(
         &mut self,
         handler: Pin<&mut impl Future<Output = Result<T, E>>>,
@@ -118,7 +118,16 @@ impl<'a> Attempt<'a> {
         let end = Instant::now();
         let lease_lost = self.lease.as_ref().is_some_and(|lease| lease.was_lost(end));
         self.observe(end - start, lease_lost, outcome);
+        result
+    }
 
+    /// Tells the store how the run ended. Await it before you answer: a retry that follows the answer
+    /// at once must find the key done, or free.
+    pub(crate) async fn record<T, E>(
+        &mut self,
+        result: RunResult<T, E>,
+        outcome: &mut Outcome,
+    ) -> RunResult<T, E> {
         let result = result.with_commit(self.receipt.map_or(CommitState::Untried, Receipt::close));
         if result.is_success() {
             outcome.record_failed = !self.complete().await;
@@ -130,7 +139,7 @@ impl<'a> Attempt<'a> {
 
     /// Frees the event for another attempt.
     pub(crate) async fn abort(&mut self) {
-        self.place.set_stage(Stage::Brief);
+        self.place.set_stage(Stage::AwaitingStore);
         self.end(Ending::Release).await;
     }
 

@@ -55,8 +55,12 @@ impl Processor {
     }
 
     pub(crate) async fn wait(&self, copy: WaitingCopy) -> Turn {
-        copy.wait(Instant::now() + self.settings.duplicate_wait())
-            .await
+        let now = Instant::now();
+        copy.wait(
+            now + self.settings.duplicate_wait(),
+            now + self.settings.store_timeout,
+        )
+        .await
     }
 
     pub(crate) async fn ready(&self) -> Result<(), Rejection> {

@@ -26,19 +26,19 @@ use crate::{ConfigError, Delivery};
 ///
 /// [`Scheme::with_dedup_key`]: crate::Scheme::with_dedup_key
 #[derive(Clone, Debug)]
-pub struct DedupKey(Vec<Source>);
+pub struct DedupKey(Vec<KeyPlace>);
 
 impl DedupKey {
     /// The scheme's own id: see [`Delivery::id`].
     pub fn id() -> Self {
-        Self(vec![Source::Id])
+        Self(vec![KeyPlace::Id])
     }
 
     /// A request header. One that is not signed stops the sender's retries, but not a replay
     /// under a changed value.
     pub fn header(name: &str) -> Self {
         Self(vec![
-            header_name(name).map_or_else(Source::Invalid, Source::Header),
+            header_name(name).map_or_else(KeyPlace::Invalid, KeyPlace::Header),
         ])
     }
 
@@ -46,19 +46,19 @@ impl DedupKey {
     /// A number there is no key.
     pub fn json(pointer: &str) -> Self {
         Self(vec![
-            Path::parse(pointer).map_or_else(Source::Invalid, Source::Json),
+            Path::parse(pointer).map_or_else(KeyPlace::Invalid, KeyPlace::Json),
         ])
     }
 
     /// The body's SHA-256, in hex. It stops a replay under a changed id, but merges distinct
     /// events whose bytes are equal.
     pub fn body_hash() -> Self {
-        Self(vec![Source::BodyHash])
+        Self(vec![KeyPlace::BodyHash])
     }
 
     /// Whatever `key` makes of the verified delivery. An empty string is no key.
     pub fn from_fn(key: impl Fn(&Delivery) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self(vec![Source::Closure(Closure(Arc::new(key)))])
+        Self(vec![KeyPlace::Closure(Closure(Arc::new(key)))])
     }
 
     /// No key: every retry and every replay runs the handler.
@@ -74,16 +74,17 @@ impl DedupKey {
     }
 
     /// No key at all where the JSON at `pointer` is `value`.
-    pub(super) fn unless(mut self, pointer: &str, value: &'static str) -> Self {
-        self.0.insert(0, Source::NoneIf(Path::new(pointer), value));
+    pub(super) fn none_if(mut self, pointer: &str, value: &'static str) -> Self {
+        self.0
+            .insert(0, KeyPlace::NoneIf(Path::new(pointer), value));
         self
     }
 
     /// Refuses a key that is misspelled, or that no delivery could have.
     pub(crate) fn check(&self, scheme_has_id: bool) -> Result<(), ConfigError> {
         self.0.iter().try_for_each(|source| match source {
-            Source::Invalid(error) => Err(error.clone()),
-            Source::Id => ConfigError::ensure(
+            KeyPlace::Invalid(error) => Err(error.clone()),
+            KeyPlace::Id => ConfigError::ensure(
                 scheme_has_id,
                 "the scheme has no id to deduplicate on; choose a dedup key such as DedupKey::json(\"/id\")",
             ),
@@ -93,7 +94,7 @@ impl DedupKey {
 
     pub(crate) fn headers(&self) -> impl Iterator<Item = &HeaderName> {
         self.0.iter().filter_map(|source| match source {
-            Source::Header(name) => Some(name),
+            KeyPlace::Header(name) => Some(name),
             _ => None,
         })
     }
@@ -104,13 +105,13 @@ impl DedupKey {
         headers: &HeaderMap,
     ) -> Option<KeyText> {
         // Where the body can only repeat the id, as LinkHarbor's does unless it is resent, no parse is needed.
-        if let (Some(id), [before @ .., Source::Id]) = (&verified.id, &self.0[..])
-            && before.iter().all(|source| matches!(source, Source::Json(path) if path.has_no_text_but(id, &verified.body)))
+        if let (Some(id), [before @ .., KeyPlace::Id]) = (&verified.id, &self.0[..])
+            && before.iter().all(|source| matches!(source, KeyPlace::Json(path) if path.has_no_text_but(id, &verified.body)))
         {
             return Some(KeyText::SameAsId);
         }
         // One parse finds all paths, and each source that has a path takes the next value.
-        let paths = self.0.iter().filter_map(Source::path);
+        let paths = self.0.iter().filter_map(KeyPlace::path);
         let mut values = None;
         let mut next_value = || {
             values
@@ -119,19 +120,21 @@ impl DedupKey {
         };
         for source in &self.0 {
             let text: Option<Box<str>> = match source {
-                Source::Id if verified.id.is_some() => return Some(KeyText::SameAsId),
-                Source::Id | Source::Invalid(_) => None,
-                Source::Header(name) => headers
+                KeyPlace::Id if verified.id.is_some() => return Some(KeyText::SameAsId),
+                KeyPlace::Id | KeyPlace::Invalid(_) => None,
+                KeyPlace::Header(name) => headers
                     .get(name)
                     .and_then(|value| str::from_utf8(value.as_bytes()).ok())
                     .map(Box::from),
-                Source::Json(_) => next_value().and_then(json::text).map(Box::from),
-                Source::NoneIf(_, value) => match next_value() {
+                KeyPlace::Json(_) => next_value().and_then(json::text).map(Box::from),
+                KeyPlace::NoneIf(_, value) => match next_value() {
                     Some(found) if found.get() == *value => return None,
                     _ => None,
                 },
-                Source::BodyHash => Some(const_hex::encode(Sha256::digest(&verified.body)).into()),
-                Source::Closure(Closure(key)) => {
+                KeyPlace::BodyHash => {
+                    Some(const_hex::encode(Sha256::digest(&verified.body)).into())
+                }
+                KeyPlace::Closure(Closure(key)) => {
                     key(&Delivery::new(verified.clone(), None)).map(Box::from)
                 }
             };
@@ -144,7 +147,7 @@ impl DedupKey {
 }
 
 #[derive(Clone, Debug)]
-enum Source {
+enum KeyPlace {
     Id,
     Header(HeaderName),
     Json(Path),
@@ -155,7 +158,7 @@ enum Source {
     Invalid(ConfigError),
 }
 
-impl Source {
+impl KeyPlace {
     fn path(&self) -> Option<&Path> {
         match self {
             Self::Json(path) | Self::NoneIf(path, _) => Some(path),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::HeaderName;
 
 use super::TimeFormat::{Milliseconds, Seconds};
-use super::spec::Habits;
+use super::spec::SigningStyle;
 use super::{
     Algorithm, BodyStyle, DedupKey, Encoding, FORM, Header, Message, Place, Primitive, Scheme,
     SecretFormat, Spec, TimePlace, UrlStyle, Version, lookalikes,
@@ -56,12 +56,12 @@ impl Scheme {
                 .or(DedupKey::id()),
             event_type: paths(&["/event"]),
             retention: Duration::from_secs(30 * 86_400),
-            habits: Habits {
+            signing_style: SigningStyle {
                 headers: &[
                     ("x-linkharbor-event", "{type}"),
                     ("x-linkharbor-signature-version", "v1"),
                 ],
-                ..Habits::sending(
+                ..SigningStyle::sending(
                     r#"{"id":"{id}","event":"webhook.test","created_at":"{time}","data":{"message":"Hello"}}"#,
                 )
             },
@@ -80,10 +80,10 @@ impl Scheme {
             timestamp: Some((time_field("t"), Seconds)),
             dedup_key: DedupKey::json("/id"),
             event_type: paths(&["/type"]),
-            habits: Habits {
+            signing_style: SigningStyle {
                 signs_with_all: true,
                 secret_prefix: "whsec_",
-                ..Habits::sending(
+                ..SigningStyle::sending(
                     r#"{"id":"{id}","object":"event","type":"webhook.test","created":{seconds},"livemode":false,"data":{"object":{"message":"Hello"}}}"#,
                 )
             },
@@ -97,9 +97,9 @@ impl Scheme {
         Self::new(Spec {
             id: Some(Place::Header(header("x-github-delivery"))),
             body_limit: 25 << 20,
-            habits: Habits {
+            signing_style: SigningStyle {
                 headers: &[("x-github-event", "ping")],
-                ..Habits::sending(r#"{"zen":"Hello","hook_id":1}"#)
+                ..SigningStyle::sending(r#"{"zen":"Hello","hook_id":1}"#)
             },
             ..sender("github", "x-hub-signature-256", "sha256=", "{body}")
         })
@@ -115,9 +115,9 @@ impl Scheme {
                 "shopify-webhook-id",
             ))),
             deadline: Duration::from_secs(5),
-            habits: Habits {
+            signing_style: SigningStyle {
                 headers: &[("x-shopify-topic", "webhook/test")],
-                ..Habits::sending(r#"{"id":1,"note":"Hello"}"#)
+                ..SigningStyle::sending(r#"{"id":1,"note":"Hello"}"#)
             },
             lookalikes: lookalikes::SHOPIFY,
             ..sender("shopify", "x-shopify-hmac-sha256", "", "{body}")
@@ -131,7 +131,7 @@ impl Scheme {
             dedup_key: DedupKey::json("/event_id"),
             event_type: paths(&["/event/type", "/type"]),
             deadline: Duration::from_secs(3),
-            habits: Habits::sending(
+            signing_style: SigningStyle::sending(
                 r#"{"type":"event_callback","event_id":"{id}","event_time":{seconds},"event":{"type":"webhook.test","text":"Hello"}}"#,
             ),
             lookalikes: lookalikes::SLACK,
@@ -146,10 +146,10 @@ impl Scheme {
             dedup_key: DedupKey::json("/event_id"),
             event_type: paths(&["/event_type"]),
             deadline: Duration::from_secs(5),
-            habits: Habits {
+            signing_style: SigningStyle {
                 separator: ";",
                 signs_with_all: true,
-                ..Habits::sending(
+                ..SigningStyle::sending(
                     r#"{"event_id":"{id}","event_type":"webhook.test","occurred_at":"{time}","data":{"message":"Hello"}}"#,
                 )
             },
@@ -164,9 +164,9 @@ impl Scheme {
             timestamp: Some((time_field("t"), Milliseconds)),
             dedup_key: DedupKey::json("/id"),
             event_type: paths(&["/event"]),
-            habits: Habits {
+            signing_style: SigningStyle {
                 separator: ", ",
-                ..Habits::sending(
+                ..SigningStyle::sending(
                     r#"{"id":"{id}","event":"webhook.test","created_at":"{time}","data":{"message":"Hello"}}"#,
                 )
             },
@@ -181,7 +181,7 @@ impl Scheme {
             id: Some(Place::Header(header("x-razorpay-event-id"))),
             event_type: paths(&["/event"]),
             deadline: Duration::from_secs(5),
-            habits: Habits::sending(
+            signing_style: SigningStyle::sending(
                 r#"{"entity":"event","event":"webhook.test","created_at":{seconds},"payload":{"message":"Hello"}}"#,
             ),
             ..sender("razorpay", "x-razorpay-signature", "", "{body}")
@@ -199,9 +199,9 @@ impl Scheme {
             event_type: paths(&["/type"]),
             window: Duration::from_secs(60),
             deadline: Duration::from_secs(5),
-            habits: Habits {
+            signing_style: SigningStyle {
                 headers: &[("linear-event", "{type}")],
-                ..Habits::sending(
+                ..SigningStyle::sending(
                     r#"{"action":"create","type":"webhook.test","data":{"title":"Hello"},"webhookTimestamp":{millis}}"#,
                 )
             },
@@ -218,7 +218,7 @@ impl Scheme {
             encoding: Encoding::Base64,
             dedup_key: DedupKey::json("/event_id"),
             event_type: paths(&["/type"]),
-            habits: Habits::sending(
+            signing_style: SigningStyle::sending(
                 r#"{"type":"webhook.test","event_id":"{id}","created_at":"{time}","data":{"message":"Hello"}}"#,
             ),
             lookalikes: lookalikes::SQUARE,
@@ -234,7 +234,7 @@ impl Scheme {
             url_style: UrlStyle::Decoding(":/?@!$'()*,;"),
             dedup_key: DedupKey::danger_none(),
             deadline: Duration::from_secs(5),
-            habits: Habits::sending(
+            signing_style: SigningStyle::sending(
                 r#"[{"eventId":1,"subscriptionType":"webhook.test","occurredAt":{millis},"propertyValue":"Hello"}]"#,
             ),
             lookalikes: lookalikes::HUBSPOT,
@@ -261,9 +261,9 @@ impl Scheme {
             },
             dedup_key: DedupKey::danger_none(),
             deadline: Duration::from_secs(15),
-            habits: Habits {
+            signing_style: SigningStyle {
                 content_type: FORM,
-                ..Habits::sending("MessageSid=SM{seconds}&Body=Hello")
+                ..SigningStyle::sending("MessageSid=SM{seconds}&Body=Hello")
             },
             ..sender("twilio", "x-twilio-signature", "", "{url}{body}")
         };
@@ -276,10 +276,10 @@ impl Scheme {
         let spec = Spec {
             secret_format: SecretFormat::Hex,
             timestamp: Some((time_header("x-signature-timestamp"), Seconds)),
-            dedup_key: DedupKey::json("/id").unless("/type", "1"),
+            dedup_key: DedupKey::json("/id").none_if("/type", "1"),
             event_type: paths(&["/event/type"]),
             deadline: Duration::from_secs(3),
-            habits: Habits::sending(
+            signing_style: SigningStyle::sending(
                 r#"{"id":"{id}","type":2,"version":1,"data":{"name":"Hello"}}"#,
             ),
             ..sender("discord", "x-signature-ed25519", "", "{timestamp}{body}")
@@ -312,10 +312,10 @@ fn standard(name: &str) -> Spec {
         challenge: Some(HeaderName::from_static("webhook-challenge")),
         event_type: paths(&["/type"]),
         deadline: Duration::from_secs(15),
-        habits: Habits {
+        signing_style: SigningStyle {
             separator: " ",
             signs_with_all: true,
-            ..Habits::sending(
+            ..SigningStyle::sending(
                 r#"{"type":"webhook.test","timestamp":"{time}","data":{"message":"Hello"}}"#,
             )
         },

@@ -47,7 +47,7 @@ pub(crate) struct Spec {
     pub(crate) body_limit: usize,
     pub(crate) deadline: Duration,
     pub(crate) retention: Duration,
-    pub(crate) habits: Habits,
+    pub(crate) signing_style: SigningStyle,
 }
 
 impl Spec {
@@ -75,7 +75,7 @@ impl Spec {
             body_limit: 2 << 20,
             deadline: Duration::from_secs(10),
             retention: Duration::from_secs(7 * 86_400),
-            habits: Habits::DEFAULT,
+            signing_style: SigningStyle::DEFAULT,
         }
     }
 
@@ -258,7 +258,7 @@ impl KeyRules {
 
 /// What `Signer` imitates, and verification does not depend on.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Habits {
+pub(crate) struct SigningStyle {
     /// What stands between the entries of the signature header.
     pub(crate) separator: &'static str,
     /// Whether the sender signs with every live secret, or with the newest alone.
@@ -272,7 +272,7 @@ pub(crate) struct Habits {
     pub(crate) test_event: &'static str,
 }
 
-impl Habits {
+impl SigningStyle {
     pub(super) const DEFAULT: Self = Self {
         separator: ",",
         signs_with_all: false,

@@ -104,7 +104,7 @@ impl StoreClient {
                 "it has been busy with {MAX_NEW_CLAIMS} other claims for {:?}",
                 self.timeout
             );
-            let error = StoreError::unavailable(cause).executed(false);
+            let error = StoreError::unavailable(cause).set_may_have_executed(false);
             self.log("claim", &error);
             return Err(error);
         };

@@ -275,12 +275,12 @@ impl<S: Store> Probe<S> {
     }
 }
 
-fn expect<T: PartialEq + Debug>(step: &str, found: T, due: T) -> Check {
-    if found == due {
+fn expect<T: PartialEq + Debug>(step: &str, found: T, expected: T) -> Check {
+    if found == expected {
         Ok(())
     } else {
         Err(StoreError::new(format!(
-            "{step} was {found:?}, and {due:?} is due"
+            "{step} was {found:?}, and {expected:?} was expected"
         )))
     }
 }

@@ -15,7 +15,7 @@ pub(crate) const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400
 /// guarantees that:
 ///
 /// - each operation is **atomic**, across every process that shares the store;
-/// - **done is absorbing**: only `forget` and expiry end it;
+/// - once a key is done, **only `forget` or expiry can change it**;
 /// - expiry goes by the store's own clock, and an expired record counts as absent at once, whether
 ///   or not it has been swept away.
 ///

@@ -16,13 +16,13 @@ pub(super) struct DoneKeys {
     /// When each key stops being done.
     expiries: HashMap<Key, Instant>,
     /// One for each retention. In a single queue, a live key would hide the expired ones behind it.
-    queues: Vec<Queue>,
+    queues: Vec<ExpiryQueue>,
     /// The entries of all queues.
     len: u64,
     capacity: u64,
 }
 
-struct Queue {
+struct ExpiryQueue {
     retention: Duration,
     /// Every insert, oldest first. One that no longer agrees with `expiries` is out of date.
     entries: VecDeque<(Key, Instant)>,
@@ -53,7 +53,7 @@ impl DoneKeys {
             .find(|queue| queue.retention == retention)
         {
             Some(queue) => queue.entries.push_back((key, until)),
-            None => self.queues.push(Queue {
+            None => self.queues.push(ExpiryQueue {
                 retention,
                 entries: [(key, until)].into(),
             }),
@@ -81,7 +81,7 @@ impl DoneKeys {
 
     /// Each queue's index, the expiry of its oldest entry, and its retention.
     fn fronts(&self) -> impl Iterator<Item = (usize, Instant, Duration)> {
-        let front = |(index, queue): (usize, &Queue)| {
+        let front = |(index, queue): (usize, &ExpiryQueue)| {
             Some((index, queue.entries.front()?.1, queue.retention))
         };
         self.queues.iter().enumerate().filter_map(front)

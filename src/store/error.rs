@@ -54,7 +54,7 @@ impl StoreError {
     }
 
     /// Records whether the call can have changed the store. A claim that cannot needs no release.
-    pub(crate) fn executed(self, may_have_executed: bool) -> Self {
+    pub(crate) fn set_may_have_executed(self, may_have_executed: bool) -> Self {
         Self {
             may_have_executed,
             ..self

@@ -10,9 +10,9 @@ use super::contract::{Claim, MAX_DURATION};
 use super::key::{Key, Token};
 
 #[derive(Default)]
-pub(super) struct Leases(HashMap<Key, Lease>);
+pub(super) struct Leases(HashMap<Key, Holder>);
 
-struct Lease {
+struct Holder {
     token: Token,
     until: Instant,
 }
@@ -25,11 +25,11 @@ impl Leases {
             self.0.retain(|_, lease| lease.until > now);
         }
         let until = expiry(now, lease);
-        let holder = self.0.entry(key).or_insert(Lease { token, until });
+        let holder = self.0.entry(key).or_insert(Holder { token, until });
         if holder.token != token && holder.until > now {
             return Claim::Held;
         }
-        *holder = Lease { token, until };
+        *holder = Holder { token, until };
         Claim::Claimed
     }
 

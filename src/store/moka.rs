@@ -60,7 +60,7 @@ impl MokaStore {
             .max_capacity(keys)
             // The default policy refuses a new key that it has seen seldom, which every new event is.
             .eviction_policy(EvictionPolicy::lru())
-            .expire_after(AtItsTime)
+            .expire_after(ExpireAtValue)
             .eviction_listener(move |_, until: Instant, cause| {
                 if cause == RemovalCause::Size && until > Instant::now() {
                     counted.report_one();
@@ -140,9 +140,9 @@ impl fmt::Debug for MokaStore {
 }
 
 /// Expires each key at the time that is its value.
-struct AtItsTime;
+struct ExpireAtValue;
 
-impl Expiry<Key, Instant> for AtItsTime {
+impl Expiry<Key, Instant> for ExpireAtValue {
     fn expire_after_create(
         &self,
         _: &Key,

@@ -3,7 +3,7 @@
 use http::{HeaderValue, Response, StatusCode};
 
 use super::engine::{Engine, Recipient};
-use super::key::Key;
+use super::key::KeyMaterial;
 use super::mac::MacKey;
 use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::scheme::{Algorithm, Encoding};
@@ -32,8 +32,8 @@ impl Engine {
                     Kind::SignatureMismatch.because("no signature matches a current secret")
                 );
             }
-            Some(Key::Mac(key)) => ("v1", key.sign_bytes(b"wev-v1")),
-            Some(Key::Ed25519(key)) => {
+            Some(KeyMaterial::Mac(key)) => ("v1", key.sign_bytes(b"wev-v1")),
+            Some(KeyMaterial::Ed25519(key)) => {
                 let endpoint_id = recipient
                     .endpoint_id
                     .or(self.endpoint_id.as_deref())

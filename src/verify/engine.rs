@@ -10,7 +10,7 @@ use http::{HeaderMap, Method, Uri};
 use subtle::{Choice, ConditionallySelectable};
 
 use super::head::{Head, HeadLimits};
-use super::key::{Key, Secret};
+use super::key::{KeyMaterial, Secret};
 use super::roles::Roles;
 use super::url::Origin;
 use super::{Secrets, form};
@@ -149,7 +149,7 @@ impl Engine {
         (newest != NONE).then_some(newest as usize)
     }
 
-    fn key_matches(&self, key: &Key, head: &Head<'_>, values: &Values<'_>) -> Choice {
+    fn key_matches(&self, key: &KeyMaterial, head: &Head<'_>, values: &Values<'_>) -> Choice {
         let Some(version) = key.version(self.scheme.spec(), values.endpoint_id.is_some()) else {
             return Choice::from(0);
         };
@@ -159,14 +159,14 @@ impl Engine {
             .filter(|(of, _)| of.primitive == version.primitive)
             .map(|(_, signature)| signature);
         match key {
-            Key::Mac(key) => {
+            KeyMaterial::Mac(key) => {
                 let expected = key.sign(&version.message, values);
                 offered.fold(Choice::from(0), |any, signature| {
                     any | expected.matches(signature)
                 })
             }
             // Nothing about a public key is secret, so this need not take constant time.
-            Key::Ed25519(key) => Choice::from(u8::from(key.verifies(
+            KeyMaterial::Ed25519(key) => Choice::from(u8::from(key.verifies(
                 version,
                 values,
                 offered.take(MAX_ED25519_TRIES),

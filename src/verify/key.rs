@@ -21,7 +21,7 @@ pub(super) const STRONG_KEY_BYTES: usize = 16;
 #[derive(Clone)]
 pub(super) struct Secret {
     /// The readings of the secret, likeliest first.
-    pub(super) keys: Vec<Key>,
+    pub(super) keys: Vec<KeyMaterial>,
     pub(super) until: Option<SystemTime>,
     pub(super) is_weak: bool,
 }
@@ -34,12 +34,12 @@ pub(super) struct Secret {
         reason = "the small variant is uninhabited"
     )
 )]
-pub(super) enum Key {
+pub(super) enum KeyMaterial {
     Mac(MacKey),
     Ed25519(Ed25519Key),
 }
 
-impl Key {
+impl KeyMaterial {
     /// The one kind of signature that this key makes and accepts.
     #[inline]
     pub(super) fn version<'a>(&self, spec: &'a Spec, has_endpoint_id: bool) -> Option<&'a Version> {
@@ -81,7 +81,7 @@ impl Secret {
         };
         if let Some(key) = key {
             return Ok(Self {
-                keys: vec![Key::Ed25519(key)],
+                keys: vec![KeyMaterial::Ed25519(key)],
                 until: None,
                 is_weak: false,
             });
@@ -114,7 +114,7 @@ impl Secret {
         Ok(Self {
             keys: readings
                 .iter()
-                .map(|key| Key::Mac(MacKey::new(algorithm, key)))
+                .map(|key| KeyMaterial::Mac(MacKey::new(algorithm, key)))
                 .collect(),
             until: None,
             is_weak: readings.iter().any(|key| key.len() < STRONG_KEY_BYTES),
@@ -142,7 +142,7 @@ impl Scheme {
             _ if rules.hmac.is_none() => ("whsk_", Encoding::Base64, 32),
             SecretFormat::Base64 | SecretFormat::Base64OrText => ("whsec_", Encoding::Base64, 32),
             SecretFormat::Hex => ("", Encoding::Hex, 32),
-            SecretFormat::Text => (self.spec().habits.secret_prefix, Encoding::Hex, 16),
+            SecretFormat::Text => (self.spec().signing_style.secret_prefix, Encoding::Hex, 16),
         };
         Ok([prefix, &Zeroizing::new(encoding.encode(&bytes[..len]))].concat())
     }

@@ -5,9 +5,11 @@
 
 use serde::de::IgnoredAny;
 
-const SETTING: &str = "looks like a NAME=value line of a .env file; give the value alone";
+const SETTING: &str = "looks like a NAME=value setting, as in a .env file; give the value alone";
 const JSON: &str = "looks like JSON; give the value of the secret alone";
 const YAML: &str = "looks like YAML; give the value of the secret alone";
+const PEM: &str =
+    "is a line of a PEM file; give the webhook's secret, and not a private key or a certificate";
 const PLACEHOLDER: &str =
     "looks like a variable or a placeholder that was never replaced by its value";
 
@@ -33,6 +35,8 @@ const REFERENCES: [&str; 5] = [
 pub(super) fn fault_of(text: &str) -> Option<&'static str> {
     if is_placeholder(text) {
         Some(PLACEHOLDER)
+    } else if text.starts_with("-----BEGIN ") || text.starts_with("-----END ") {
+        Some(PEM)
     } else if is_json(text) {
         Some(JSON)
     } else if is_setting(text) {
@@ -52,19 +56,18 @@ pub(super) fn fault_of_lines(lines: &[&str]) -> Option<&'static str> {
     let is_yaml_line =
         |line: &str| line.starts_with("- ") || opens_block(line) || mapping(line).is_some();
 
-    let is_several = lines.len() > 1;
-    if is_several
-        && lines
-            .iter()
-            .all(|line| is_assignment(line) || is_section(line))
-    {
-        Some(SETTING)
-    } else if is_several && lines.iter().any(|line| opens_block(line)) {
-        Some(YAML)
-    } else {
-        let is_list = lines.first().is_some_and(|line| line.starts_with("- "));
-        ((is_several || is_list) && lines.iter().all(|line| is_yaml_line(line))).then_some(YAML)
+    // Not all of them, or one comment or empty value would let the other lines pass.
+    let are_most = |is_match: &dyn Fn(&str) -> bool| {
+        let count = lines.iter().filter(|line| is_match(line)).count();
+        count > 1 && count * 2 >= lines.len()
+    };
+
+    if are_most(&|line| is_assignment(line) || is_section(line)) {
+        return Some(SETTING);
     }
+    let is_list = lines.iter().all(|line| line.starts_with("- ")) && !lines.is_empty();
+    let has_block = lines.len() > 1 && lines.iter().any(|line| opens_block(line));
+    (is_list || has_block || are_most(&is_yaml_line)).then_some(YAML)
 }
 
 fn is_placeholder(text: &str) -> bool {
@@ -155,7 +158,8 @@ fn is_variable_name(text: &str) -> bool {
         && text
             .chars()
             .all(|c| is_capital(c) || c.is_ascii_digit() || c == '_');
-    text.len() >= 4 && text.starts_with(is_capital) && (is_words || text.chars().all(is_capital))
+    let is_long = text.len() >= 4 || ["CI", "ENV", "KEY", "PWD", "TZ", "URL"].contains(&text);
+    is_long && text.starts_with(is_capital) && (is_words || text.chars().all(is_capital))
 }
 
 fn names_a_secret(name: &str) -> bool {
@@ -165,9 +169,9 @@ fn names_a_secret(name: &str) -> bool {
         .any(|end| name.ends_with(end))
 }
 
-/// What follows the first `=` of a base64 text.
+/// What follows the first `=` of a base64 or base32 text.
 fn is_padding(value: &str) -> bool {
-    matches!(value, "" | "=")
+    value.bytes().all(|byte| byte == b'=')
 }
 
 fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {

@@ -88,7 +88,7 @@ impl SecretTexts {
             .filter(|(_, line)| is_secret(line));
         let texts: Vec<&str> = lines.clone().map(|(_, line)| line).collect();
         if let Some(fault) = not_a_secret::fault_of_lines(&texts) {
-            return Err(ConfigError::new(format!("each line {fault}")));
+            return Err(ConfigError::new(format!("the file {fault}")));
         }
         List::new(rules, "the secret on line", lines)?.into_texts()
     }

@@ -6,7 +6,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, Request, Uri};
 
 use super::engine::Target;
-use super::key::Key;
+use super::key::KeyMaterial;
 use super::url::Origin;
 use super::{IntoSecrets, Secrets, Verifier, form};
 use crate::delivery::json;
@@ -52,7 +52,8 @@ impl Signer {
     /// If there is no secret, or one is malformed or is a public key.
     pub fn new(scheme: Scheme, secrets: impl IntoSecrets) -> Result<Self, ConfigError> {
         let secrets = secrets.into_source().resolve(&scheme)?;
-        let is_public = |key: &Key| matches!(key, Key::Ed25519(key) if !key.can_sign());
+        let is_public =
+            |key: &KeyMaterial| matches!(key, KeyMaterial::Ed25519(key) if !key.can_sign());
         if secrets
             .load()
             .iter()
@@ -66,7 +67,7 @@ impl Signer {
             id: None,
             timestamp: None,
             url: "http://localhost/".to_owned(),
-            content_type: scheme.spec().habits.content_type.to_owned(),
+            content_type: scheme.spec().signing_style.content_type.to_owned(),
             endpoint_id: None,
             scheme,
         })
@@ -154,7 +155,7 @@ impl Signer {
         })?);
         headers.insert(
             &spec.signature.name,
-            header_value("id", &entries.join(spec.habits.separator))?,
+            header_value("id", &entries.join(spec.signing_style.separator))?,
         );
 
         let mut request = Request::new(body);
@@ -174,7 +175,7 @@ impl Signer {
     /// As [`sign`](Self::sign).
     pub fn sign_test_event(&self) -> Result<Request<Bytes>, ConfigError> {
         let (id, time) = (self.id(), self.time());
-        let mut body = self.scheme.spec().habits.test_event.to_owned();
+        let mut body = self.scheme.spec().signing_style.test_event.to_owned();
         for (name, format) in [
             ("{time}", TimeFormat::Rfc3339),
             ("{seconds}", TimeFormat::Seconds),
@@ -214,7 +215,7 @@ impl Signer {
     /// What a receiver needs in place of the newest secret, if that is an Ed25519 private key.
     pub fn public_key(&self) -> Option<String> {
         let secrets = self.secrets.load();
-        let Key::Ed25519(key) = secrets.first()?.keys.first()? else {
+        let KeyMaterial::Ed25519(key) = secrets.first()?.keys.first()? else {
             return None;
         };
         Some(match self.scheme.spec().key_rules().hmac {
@@ -240,7 +241,7 @@ impl Signer {
             CONTENT_TYPE,
             header_value("content type", &self.content_type)?,
         );
-        for (name, value) in spec.habits.headers {
+        for (name, value) in spec.signing_style.headers {
             let value = match *value {
                 "{type}" => json::find(body, &*spec.event_type)
                     .into_iter()
@@ -311,11 +312,11 @@ impl Signer {
 
     fn signatures(&self, values: &Values<'_>) -> Result<Vec<String>, ConfigError> {
         let (spec, now) = (self.scheme.spec(), self.time());
-        let sign = |key: &Key| {
+        let sign = |key: &KeyMaterial| {
             let version = key.version(spec, values.endpoint_id.is_some())?;
             let signature = match key {
-                Key::Mac(key) => key.sign(&version.message, values),
-                Key::Ed25519(key) => key.sign(version, values)?,
+                KeyMaterial::Mac(key) => key.sign(&version.message, values),
+                KeyMaterial::Ed25519(key) => key.sign(version, values)?,
             };
             Some(format!(
                 "{}{}",
@@ -323,7 +324,7 @@ impl Signer {
                 spec.encoding.encode(signature.as_bytes())
             ))
         };
-        let count = if spec.habits.signs_with_all {
+        let count = if spec.signing_style.signs_with_all {
             usize::MAX
         } else {
             1

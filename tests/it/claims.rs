@@ -345,3 +345,34 @@ async fn one_process_never_runs_an_event_beside_itself_even_without_its_lease() 
     assert_eq!(rig.send(event()).await, "503 in_progress");
     assert_eq!(rig.runs(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_at_its_limit_is_dropped_before_its_event_is_freed() {
+    let (rig, store) = rig_with(|builder| builder.handler_timeout(secs(5)));
+    store.fail("release", Fault::LostReply, 1);
+    let work = std::sync::Arc::new(());
+    let is_running = std::sync::Arc::downgrade(&work);
+    let stuck = service_fn(move |_| {
+        let work = work.clone();
+        async move {
+            let _work = work;
+            std::future::pending::<Result<http::Response<Body>, Infallible>>().await
+        }
+    });
+    tokio::spawn(rig.layer.layer(stuck).oneshot(event().map(Body::from)));
+    sleep(secs(6)).await;
+    assert_eq!((store.count("release"), is_running.strong_count()), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_no_longer_than_one_call_for_a_release_that_hangs() {
+    let (rig, store) = rig();
+    store.fail("claim", Fault::Hang, 1);
+    store.fail("release", Fault::Hang, ALWAYS);
+    assert_eq!(rig.send(event()).await, "503 store_unavailable");
+    let start = Instant::now();
+    assert_eq!(
+        (rig.send(event()).await.status, start.elapsed()),
+        (503, secs(2))
+    );
+}

@@ -63,6 +63,7 @@ fn text_that_is_plainly_no_secret_is_refused_in_a_list_and_in_a_file() {
     let settings = [
         "NODE_ENV=production",
         "PORT=3000",
+        "TZ=UTC",
         "DB_HOST_2 = hunter2",
         "WEBHOOK_SECRET=",
         "export a=hunter2",
@@ -134,6 +135,14 @@ fn text_that_is_plainly_no_secret_is_refused_in_a_list_and_in_a_file() {
 fn a_file_of_settings_is_refused_though_each_line_could_be_a_secret() {
     for (text, cause) in [
         ("env=production\nport=3000\n", "NAME=value"),
+        (
+            "env=production\nport=3000\ndebug=\n; a comment\n",
+            "NAME=value",
+        ),
+        (
+            "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEA\n-----END RSA PRIVATE KEY-----\n",
+            "PEM",
+        ),
         ("[default]\nregion = eu\n", "NAME=value"),
         ("apiVersion: v1\nkind: Secret\n", "YAML"),
         ("data:\n  hunter2hunter2\n", "YAML"),
@@ -156,6 +165,7 @@ fn ordinary_secrets_may_hold_equals_signs_colons_and_spaces() {
         "ABCDEFGHIJKLMNOPQRSTUVW=",
         "$2b$12$abcdefghijk",
         "$ecret",
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZ======",
         "{x7!Lq}",
         "[Tq7vR2xL",
         "<Tq7vR2xL>",

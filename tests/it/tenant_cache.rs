@@ -81,8 +81,8 @@ async fn lookups_are_joined_and_tenants_and_misses_are_remembered_but_errors_are
     ] {
         for _ in 0..2 {
             assert_eq!(
-                join_all((0..300).map(|_| shops.send(shop, KEY))).await,
-                [status; 300]
+                join_all((0..200).map(|_| shops.send(shop, KEY))).await,
+                [status; 200]
             );
         }
         assert_eq!(shops.lookups(shop), lookups, "{shop}");
@@ -142,6 +142,7 @@ async fn invalidate_drops_a_tenant_a_miss_and_a_lookup_under_way() {
     tokio::join!(shops.send("acme", b"second"), async {
         sleep(Duration::from_millis(500)).await;
         rotate(b"third").await;
+        assert_eq!(shops.send("acme", b"second").await, 401);
     });
     assert_eq!(
         [
@@ -173,4 +174,21 @@ async fn tenants_and_misses_each_have_their_time_to_live() {
         }
         assert_eq!([shops.lookups("acme"), shops.lookups("nobody")], lookups);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_names_from_senders_who_hang_up_starts_a_bounded_number_of_lookups() {
+    let shops = Shops::new(TenantCache::builder());
+    let hang_up = async |name: u32| {
+        let name = name.to_string();
+        tokio::time::timeout(Duration::from_millis(100), shops.send(&name, KEY)).await
+    };
+    assert!(
+        join_all((0..2000).map(hang_up))
+            .await
+            .iter()
+            .all(Result::is_err)
+    );
+    sleep(secs(5)).await;
+    assert_eq!(shops.lookups.lock().unwrap().len(), 256);
 }

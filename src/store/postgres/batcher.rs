@@ -1,8 +1,10 @@
 //! Sends the batches that the queue makes, each in a task of its own.
 
+use std::iter;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 use tokio::sync::oneshot;
@@ -63,7 +65,12 @@ impl Batcher {
     }
 
     fn dispatch(self: &Arc<Self>) {
-        while let Some(operation) = self.next_operation() {
+        // All are started before any is spawned. A runtime that is shutting down drops a new task at
+        // once, which would let its statement start again without end.
+        let mut queue = self.queue();
+        let operations: SmallVec<[Operation; 5]> = iter::from_fn(|| queue.start()).collect();
+        drop(queue);
+        for operation in operations {
             tokio::spawn(
                 Statement {
                     batcher: self.clone(),
@@ -73,10 +80,6 @@ impl Batcher {
                 .run(),
             );
         }
-    }
-
-    fn next_operation(&self) -> Option<Operation> {
-        self.queue().start()
     }
 
     async fn send(&self, operation: Operation, batch: Vec<Call>) {

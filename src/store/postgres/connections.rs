@@ -21,13 +21,13 @@ const POOL_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Where new connections come from.
 #[derive(Clone)]
-pub(super) enum Source {
+pub(super) enum Connector {
     Url(Box<PgConnectOptions>),
     /// The user's pool, whose present options and `after_connect` are copied.
     Pool(PgPool),
 }
 
-impl Source {
+impl Connector {
     async fn connect(&self) -> Result<PgConnection, sqlx::Error> {
         let model = match self {
             Self::Url(options) => return options.connect().await,
@@ -61,7 +61,7 @@ impl Source {
 
 /// It opens a connection whenever none is idle, so its users bound their number.
 pub(super) struct Connections {
-    source: Source,
+    connector: Connector,
     lifetimes: [Option<Duration>; 2],
     idle: Mutex<Vec<Connection>>,
     backoff: Backoff,
@@ -77,10 +77,10 @@ pub(super) struct Connection {
 }
 
 impl Connections {
-    pub(super) fn new(source: Source) -> Self {
+    pub(super) fn new(connector: Connector) -> Self {
         Self {
-            lifetimes: source.lifetimes(),
-            source,
+            lifetimes: connector.lifetimes(),
+            connector,
             idle: Mutex::default(),
             backoff: Backoff::default(),
             preparer: Preparer::default(),
@@ -103,7 +103,9 @@ impl Connections {
             }
             close(connection);
         }
-        self.open().await.map_err(|error| error.executed(false))
+        self.open()
+            .await
+            .map_err(|error| error.set_may_have_executed(false))
     }
 
     /// Runs `script`, which must be safe to repeat, and keeps the connection if it is still of use.
@@ -127,7 +129,7 @@ impl Connections {
                 Err(error) if spoils_connection(&error) => error,
                 Err(error) => {
                     self.put(connection);
-                    return Err(store_error(error).executed(may_have_executed));
+                    return Err(store_error(error).set_may_have_executed(may_have_executed));
                 }
             };
             may_have_executed |= is_disconnection(&error);
@@ -136,13 +138,13 @@ impl Connections {
             let was_new = connection.used.is_none();
             close(connection);
             if was_new {
-                return Err(store_error(error).executed(may_have_executed));
+                return Err(store_error(error).set_may_have_executed(may_have_executed));
             }
             // A connection that was closed while it was idle shows that only now.
             connection = self
                 .open()
                 .await
-                .map_err(|error| error.executed(may_have_executed))?;
+                .map_err(|error| error.set_may_have_executed(may_have_executed))?;
         }
     }
 
@@ -158,7 +160,7 @@ impl Connections {
 
     async fn open(&self) -> Result<Connection, StoreError> {
         self.backoff.wait().await;
-        let connect = async { self.source.connect().await.map_err(store_error) };
+        let connect = async { self.connector.connect().await.map_err(store_error) };
         let raw = within_connect_timeout(connect)
             .await
             .inspect_err(|_| self.backoff.note_failure())?;

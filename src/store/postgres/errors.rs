@@ -49,6 +49,11 @@ pub(super) fn is_contention(error: &StoreError) -> bool {
     error.is_some_and(|error| has_code(error, &[LOCK_TIMEOUT, DEADLOCK]))
 }
 
+/// Whether the server, or a pooler, has refused the statement itself.
+pub(super) fn is_refusal(error: &Error) -> bool {
+    error.as_database_error().is_some() && !has_code(error, &TRANSIENT)
+}
+
 pub(super) fn is_unknown_statement(error: &Error) -> bool {
     has_code(error, &[UNKNOWN_STATEMENT])
 }

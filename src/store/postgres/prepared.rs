@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, PgConnection};
 
-use super::errors::is_unknown_statement;
+use super::errors::{is_refusal, is_unknown_statement};
 use super::sql::{self, Script};
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Preparer {
         if !self.has_given_up.load(Ordering::Relaxed) && !*is_prepared {
             match fetch(connection, sql::prepare_all()).await {
                 Ok(_) => *is_prepared = true,
-                Err(sqlx::Error::Database(_)) => self.give_up(),
+                Err(error) if is_refusal(&error) => self.give_up(),
                 Err(error) => return Err(error),
             }
         }

@@ -6,7 +6,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, PgPool, Row};
 
 use super::batcher::Batcher;
-use super::connections::{Connections, Source};
+use super::connections::{Connections, Connector};
 use super::errors::store_error;
 use super::purge::Purger;
 use super::sql;
@@ -71,7 +71,7 @@ impl PostgresStore {
         );
         // PgBouncer refuses a client that asks for this setting, and the store reads no floats.
         let options = options.extra_float_digits(None).disable_statement_logging();
-        let start = within_connect_timeout(Self::start(Source::Url(Box::new(options))));
+        let start = within_connect_timeout(Self::start(Connector::Url(Box::new(options))));
         start.await.map_err(|error| cannot_use(&server, &error))
     }
 
@@ -85,11 +85,11 @@ impl PostgresStore {
     pub async fn from_pool(pool: &PgPool) -> Result<Self, StoreError> {
         // The pool's own patience covers a server that is still starting.
         drop(pool.acquire().await.map_err(store_error)?);
-        Self::start(Source::Pool(pool.clone())).await
+        Self::start(Connector::Pool(pool.clone())).await
     }
 
-    async fn start(source: Source) -> Result<Self, StoreError> {
-        let batcher = Arc::new(Batcher::new(Connections::new(source)));
+    async fn start(connector: Connector) -> Result<Self, StoreError> {
+        let batcher = Arc::new(Batcher::new(Connections::new(connector)));
         make_tables(&batcher.connections).await?;
         let store = Self {
             batcher,

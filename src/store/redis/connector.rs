@@ -17,7 +17,13 @@ use crate::store::remote::invalid_url;
 pub(super) enum Connector {
     Server(Box<Client>),
     Cluster(Box<ClusterClient>),
-    Sentinel(Box<Mutex<SentinelClient>>),
+    Sentinel(Box<Mutex<Sentinels>>),
+}
+
+pub(super) struct Sentinels {
+    client: SentinelClient,
+    /// The primary to which the last connection was made.
+    connected: Option<ConnectionAddr>,
 }
 
 impl Connector {
@@ -53,7 +59,10 @@ impl Connector {
         };
         let client =
             SentinelClient::build(sentinels, name, Some(node), SentinelServerType::Master)?;
-        Ok(Self::Sentinel(Box::new(Mutex::new(client))))
+        Ok(Self::Sentinel(Box::new(Mutex::new(Sentinels {
+            client,
+            connected: None,
+        }))))
     }
 
     pub(super) async fn connect(&self) -> RedisResult<Box<dyn Connection>> {
@@ -68,13 +77,27 @@ impl Connector {
                     .await?,
             ),
             Self::Cluster(client) => Box::new(client.get_async_connection().await?),
-            Self::Sentinel(client) => Box::new(
-                client
-                    .lock()
-                    .await
-                    .get_async_connection_with_config(&config)
-                    .await?,
-            ),
+            Self::Sentinel(sentinels) => {
+                let mut sentinels = sentinels.lock().await;
+                let primary = sentinels.client.async_get_client().await?;
+                let connection = primary
+                    .get_multiplexed_async_connection_with_config(&config)
+                    .await?;
+                sentinels.connected = Some(primary.get_connection_info().addr().clone());
+                Box::new(connection)
+            }
+        })
+    }
+
+    /// Whether the Sentinels name another primary than that of the last connection.
+    pub(super) async fn has_primary_moved(&self) -> bool {
+        let Self::Sentinel(sentinels) = self else {
+            return false;
+        };
+        let mut sentinels = sentinels.lock().await;
+        let primary = sentinels.client.async_get_client().await;
+        primary.is_ok_and(|primary| {
+            sentinels.connected.as_ref() != Some(primary.get_connection_info().addr())
         })
     }
 }

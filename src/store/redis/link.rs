@@ -1,7 +1,7 @@
 //! Keeps one working connection, and replaces it when it is useless.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use redis::{Cmd, RedisResult, Value};
 use tokio::runtime::Handle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::connection::Connection;
 use super::connector::Connector;
@@ -19,6 +19,8 @@ use crate::store::remote::{Backoff, within_connect_timeout};
 
 /// How long a connection has to show that it still answers, after a call to it was given up.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
+
+const SENTINEL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One try to connect, which all calls that need it wait for.
 type Reconnection = Shared<BoxFuture<'static, Result<(), StoreError>>>;
@@ -53,6 +55,22 @@ impl Link {
             current: ArcSwap::new(Session::new(connection)),
             reconnection: Mutex::default(),
             backoff: Backoff::default(),
+        }
+    }
+
+    /// Asks the Sentinels for the primary for as long as the link lives. After a failover the old one
+    /// goes on taking writes for several seconds, and those are lost.
+    pub(super) async fn follow_sentinels(link: Weak<Self>) {
+        loop {
+            sleep(SENTINEL_INTERVAL).await;
+            let Some(link) = link.upgrade() else { return };
+            let Some(connector) = &link.connector else {
+                return;
+            };
+            let session = link.current.load_full();
+            if connector.has_primary_moved().await {
+                link.replace_or_log(&session).await;
+            }
         }
     }
 
@@ -108,6 +126,12 @@ impl Link {
         reconnection.await
     }
 
+    async fn replace_or_log(self: &Arc<Self>, useless: &Arc<Session>) {
+        if let Err(error) = self.replace(useless).await {
+            tracing::error!(%error, "cannot connect to Redis");
+        }
+    }
+
     /// In a task, so that it goes on when its callers give up.
     fn spawn_reconnection(self: &Arc<Self>) -> Reconnection {
         let link = self.clone();
@@ -142,10 +166,8 @@ impl Link {
             session.connection.query(redis::cmd("GET").arg(name)),
         )
         .await;
-        if answer.is_err()
-            && let Err(error) = self.replace(&session).await
-        {
-            tracing::error!(%error, "cannot connect to Redis");
+        if answer.is_err() {
+            self.replace_or_log(&session).await;
         }
         session.is_being_checked.store(false, Ordering::Relaxed);
     }

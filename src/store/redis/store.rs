@@ -110,9 +110,10 @@ impl RedisStore {
             let connection = connector.connect().await.map_err(store_error)?;
             Self::start(connection, Some(connector)).await
         };
-        within_connect_timeout(connect)
-            .await
-            .map_err(|error| cannot_use("Redis through Sentinel", &error))
+        let store = within_connect_timeout(connect).await;
+        let store = store.map_err(|error| cannot_use("Redis through Sentinel", &error))?;
+        tokio::spawn(Link::follow_sentinels(Arc::downgrade(&store.0)));
+        Ok(store)
     }
 
     /// Uses your own connection, which the store cannot replace. A `ConnectionManager` and a

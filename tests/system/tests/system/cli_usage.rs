@@ -113,7 +113,7 @@ fn a_secrets_file_reads_as_it_does_in_the_library() {
     );
     assert_has(
         &verify(b"# settings\nNODE_ENV=production\n")["error"],
-        "line 2 looks like a NAME=value line",
+        "line 2 looks like a NAME=value setting",
     );
     assert_has(&verify(b"\n")["error"], "there is no secret");
 }

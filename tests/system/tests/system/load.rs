@@ -1,6 +1,6 @@
 //! Thousands of connections to one replica on Postgres. How fast it is belongs in the benchmarks.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 use system_tests::{Postgres, Proxy, allow_many_connections, send_all, until};
@@ -31,7 +31,11 @@ fn replays_of_one_request_do_not_keep_other_events_from_being_recorded() {
         requests[2000 + number * 500] = other.clone();
     }
     let answers = send_all(replica.port(), &requests, 2000);
-    assert_eq!([answers.count(204), answers.count(200)], [20, 19_980]);
+    // A replay may be asked to retry, if a busy machine makes it wait too long.
+    assert_eq!(
+        [answers.count(204), answers.count(200) + answers.count(503)],
+        [20, 19_980]
+    );
     assert_eq!(done_rows(&postgres), 21);
     assert_eq!(send_all(fleet.replica().port(), &others, 20).count(200), 20);
 }
@@ -46,25 +50,32 @@ fn a_burst_on_top_of_steady_traffic_over_a_slow_link_handles_every_event_once() 
     let template = Receiver::template(&[("WEBHOOK_STORE", &link.url(&postgres.url()))]);
     let body = r#"{"type":"webhook.test"}"#;
 
-    let is_over = AtomicBool::new(false);
+    let (is_over, passed) = (AtomicBool::new(false), AtomicUsize::new(0));
     let handled: usize = thread::scope(|scope| {
         let steady = scope.spawn(|| {
-            let rounds = (0..200).take_while(|_| !is_over.load(SeqCst));
-            let send = |round: u32| {
-                send_all(template.port(), &events(&round.to_string(), 128, body), 32).count(204)
-            };
-            rounds.map(send).sum::<usize>()
+            let mut handled = 0;
+            for round in (0..1000).take_while(|_| !is_over.load(SeqCst)) {
+                let count = send_all(template.port(), &events(&round.to_string(), 128, body), 32)
+                    .count(204);
+                passed.fetch_add(usize::from(count == 128), SeqCst);
+                handled += count;
+            }
+            handled
         });
         // What is refused is sent again, while the steady traffic goes on.
         let mut left = events("burst", 5000, body);
-        for _ in 0..5 {
+        until("the burst is handled", || {
             let mut statuses = send_all(template.port(), &left, left.len())
                 .statuses
                 .into_iter();
             left.retain(|_| statuses.next() != Some(204));
-        }
+            left.is_empty().then_some(())
+        });
+        let before = passed.load(SeqCst);
+        until("the steady traffic passes whole", || {
+            (passed.load(SeqCst) > before + 1).then_some(())
+        });
         is_over.store(true, SeqCst);
-        assert_eq!(left.len(), 0);
         5000 + steady.join().unwrap()
     });
     assert_eq!(

@@ -143,7 +143,7 @@ async fn replicas_that_batch_the_same_keys_in_any_order_do_not_deadlock() {
         .await
         .into_iter()
         .sum();
-    assert!((1..=2000).contains(&wins), "{wins}");
+    assert_eq!(wins, 2000);
     assert!(!postgres.log().contains("deadlock detected"));
 }
 
@@ -160,4 +160,24 @@ fn a_release_does_not_overtake_its_slow_claim() {
     );
     // A lease that was left behind would outlast the second delivery's wait.
     assert_eq!([template.send("a", ""), template.send("a", "")], [503, 204]);
+}
+
+#[test]
+#[ignore = "needs Postgres"]
+fn a_call_on_a_runtime_that_has_shut_down_does_not_spin_or_block_later_ones() {
+    let postgres = Postgres::start(&["fsync=off"]);
+    let [first, second] = [(); 2].map(|()| tokio::runtime::Runtime::new().unwrap());
+    let store = first
+        .block_on(PostgresStore::connect(&postgres.url()))
+        .unwrap();
+    let handle = first.handle().clone();
+    drop(first);
+    let caller = store.clone();
+    let call = std::thread::spawn(move || {
+        let _context = handle.enter();
+        assert!(caller.complete(key(0), MINUTE).now_or_never().is_none());
+    });
+    system_tests::until("the call returns", || call.is_finished().then_some(()));
+    call.join().unwrap();
+    second.block_on(store.complete(key(0), MINUTE)).unwrap();
 }

@@ -45,14 +45,17 @@ fn postgres_recovers_from_lost_replies() {
 /// Sends while every login is refused, and checks that new connections are spaced out.
 fn backs_off(template: &Receiver, link: &Proxy) {
     let (before, start) = (link.connections(), Instant::now());
-    for id in 0..12 {
-        assert_eq!(template.send(&id.to_string(), "{}"), 503);
+    while start.elapsed() < Duration::from_secs(3) {
+        assert_eq!(template.send("refused", "{}"), 503);
     }
-    let connections = link.connections() - before;
+    // Seven tries until the pause is at its longest, and then two a second.
+    let (connections, seconds) = (
+        link.connections() - before,
+        start.elapsed().as_secs() as usize,
+    );
     assert!(
-        connections as f64 <= 10.0 + 6.0 * start.elapsed().as_secs_f64(),
-        "{connections} in {:?}",
-        start.elapsed()
+        connections <= 14 + 3 * seconds,
+        "{connections} in {seconds} s"
     );
     assert_eq!(template.readiness(), 503);
 }
@@ -150,11 +153,6 @@ async fn redis_follows_sentinel_through_a_planned_failover_and_a_crash() {
     let options = "--requirepass secret --masterauth secret --repl-diskless-sync-delay 0";
     let first = Redis::start(options);
     let mut second = Redis::start(&format!("{options} --replicaof 127.0.0.1 {}", first.port));
-    let is_following = |server: &Redis| {
-        server
-            .cli("-a secret info replication")
-            .contains("master_link_status:up")
-    };
     until("the replica follows", || {
         is_following(&second).then_some(())
     });
@@ -273,4 +271,44 @@ async fn a_redis_that_fills_while_handlers_run_records_them() {
         .await
         .unwrap();
     assert_eq!(replica.send("c", "{}"), 200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs redis-server"]
+async fn redis_leaves_a_primary_that_sentinel_has_replaced_though_it_still_takes_writes() {
+    let options = "--requirepass secret --masterauth secret --repl-diskless-sync-delay 0";
+    // Sentinel cannot demote it.
+    let old = Redis::start(&format!(
+        "{options} --rename-command SLAVEOF a --rename-command REPLICAOF b"
+    ));
+    let new = Redis::start(&format!("{options} --replicaof 127.0.0.1 {}", old.port));
+    until("the replica follows", || is_following(&new).then_some(()));
+    let sentinel = Redis::sentinel(&old, "secret");
+    let store = RedisStore::connect_sentinel([sentinel.url()], "redis://:secret@mymaster")
+        .await
+        .unwrap();
+    until("a failover starts", || {
+        (sentinel.cli("sentinel failover mymaster") == "OK").then_some(())
+    });
+    until("the replica is promoted", || {
+        (!is_following(&new)).then_some(())
+    });
+
+    for id in 0..600 {
+        store
+            .complete(Key::new("s", None, &id.to_string()), MINUTE)
+            .await
+            .unwrap();
+        if new.cli("-a secret dbsize") != "0" {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    panic!("it stayed with the old primary");
+}
+
+fn is_following(server: &Redis) -> bool {
+    server
+        .cli("-a secret info replication")
+        .contains("master_link_status:up")
 }
