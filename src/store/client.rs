@@ -162,7 +162,8 @@ impl StoreClient {
 
     /// Claims a key that belongs to no event, and frees it.
     pub(crate) async fn test_write(&self) -> Result<(), StoreError> {
-        let (key, token) = (Key::random(), self.new_token());
+        let key = Key::random();
+        let token = self.new_token();
         let store = self.backend.store.erased();
         let write = async move {
             store.claim(key, token, self.timeout).await?;

@@ -50,7 +50,8 @@ pub(super) async fn within_connect_timeout<T>(
 /// Takes a random key through its whole life and removes it. A missing right or a read-only server
 /// then shows at start-up, and not at the first delivery.
 pub(super) async fn test_writes(store: &impl Store) -> Result<(), StoreError> {
-    let (key, token) = (Key::random(), Token::from_bytes([0; 16]));
+    let key = Key::random();
+    let token = Token::from_bytes([0; 16]);
     let lifetime = Duration::from_secs(60);
     let was_held = store.claim(key, token, lifetime).await? == Claim::Claimed
         && store.renew(key, token, lifetime).await?;

@@ -84,7 +84,7 @@ impl SecretTexts {
         // A comment taken for a secret would be a key that anyone can guess.
         let is_secret = |line: &str| !line.is_empty() && !line.starts_with('#');
         let lines = (1..)
-            .zip(text.lines().map(trim))
+            .zip(text.lines().flat_map(|line| line.split('\r')).map(trim))
             .filter(|(_, line)| is_secret(line));
         let texts: Vec<&str> = lines.clone().map(|(_, line)| line).collect();
         if let Some(fault) = not_a_secret::fault_of_lines(&texts) {

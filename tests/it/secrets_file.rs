@@ -32,6 +32,7 @@ fn it_reads_the_same_however_it_was_saved() {
     for text in [
         "new\nold\n",
         "new\r\nold",
+        "# rotated\rnew\rold\r",
         "\u{FEFF}new\r\n\r\n  old \r\n\r\n",
         "# rotated\nnew\n\t\nold\n",
     ] {

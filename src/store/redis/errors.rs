@@ -7,10 +7,12 @@ use crate::store::error::{StoreError, StoreErrorKind};
 /// What a server answers that is no longer the primary, or has lost touch with its replicas.
 const NOT_PRIMARY: [&str; 3] = ["READONLY", "MASTERDOWN", "NOREPLICAS"];
 const REFUSED_LOGIN: [&str; 2] = ["NOAUTH", "WRONGPASS"];
+/// Inside a script a missing right has no code, and its text depends on the version.
+const DENIED_IN_SCRIPT: [&str; 2] = ["The user executing the script", "ACL failure in script"];
 
 pub(super) fn store_error(error: RedisError) -> StoreError {
     let is_denied =
-        has_code(&error, &["NOPERM"]) || mentions(&error, "The user executing the script");
+        has_code(&error, &["NOPERM"]) || DENIED_IN_SCRIPT.iter().any(|text| mentions(&error, text));
     let is_misconfigured = matches!(
         error.kind(),
         ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig
