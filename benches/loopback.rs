@@ -1,7 +1,7 @@
 //! axum over loopback HTTP on each store, beside the released commit, and the bytes that a key takes
 //! in Redis and Postgres. It needs both servers, PgBouncer, and the repository's history.
 //!
-//! `ONLY=Postgres` picks rows by their start.
+//! `ONLY="Postgres 32"` picks rows by the start of their name and connections.
 
 use std::env;
 use std::io::{BufRead, BufReader, Write};
@@ -38,7 +38,7 @@ const ROWS: [Row; 9] = [
     ("axum alone", Backend::None, 32, 32_000, 15),
     ("memory store", Backend::Memory, 32, 32_000, 15),
     ("Redis", Backend::Redis, 32, 16_000, 15),
-    ("Postgres", Backend::Postgres, 1, 500, 9),
+    ("Postgres", Backend::Postgres, 1, 100, 101),
     ("Postgres", Backend::Postgres, 32, 6_400, 9),
     ("Postgres", Backend::Postgres, 256, 12_800, 9),
     (
@@ -251,7 +251,10 @@ fn main() {
         "| | connections | p99, ms | handled a second | refused | released: a second | refused | ratio |"
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|");
-    for row in ROWS.into_iter().filter(|row| row.0.starts_with(&only)) {
+    for row in ROWS
+        .into_iter()
+        .filter(|row| format!("{} {}", row.0, row.2).starts_with(&only))
+    {
         measure(&subjects, row);
     }
     if "memory store".starts_with(&only) {
