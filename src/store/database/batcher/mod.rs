@@ -3,6 +3,9 @@
 //! There is no timer, so a lone write starts at once. Writes that arrive while a transaction is
 //! under way, or while the next one waits for its lock, go together in that next one.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
