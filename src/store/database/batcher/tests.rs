@@ -314,7 +314,10 @@ async fn a_part_of_a_split_batch_that_cannot_begin_fails_no_other_part() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_silent_database_is_given_up_soon_after_the_last_caller_has_left() {
+async fn a_silent_database_is_given_up_and_logged_soon_after_the_last_caller_has_left() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap());
+    let _logging = tracing::subscriber::set_default(subscriber.finish());
     let mut script = Script::new();
     let callers = script.write_all([1, 2]).await;
     script.allow(&["begin"]).await;
@@ -326,6 +329,13 @@ async fn a_silent_database_is_given_up_soon_after_the_last_caller_has_left() {
     assert!(!statement.reply.is_closed());
     sleep(MOMENT * 2).await;
     assert!(statement.reply.is_closed());
+
+    // An error that reaches a caller is left for that caller to log.
+    let _caller = script.write(3).await;
+    script.expect("begin").await.fail("refused");
+    script.expect_none().await;
+    let log = std::fs::read_to_string(log).unwrap();
+    assert!(log.contains("did not answer") && !log.contains("refused"));
 }
 
 #[tokio::test(start_paused = true)]
