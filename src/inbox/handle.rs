@@ -32,7 +32,18 @@ const READY_LIMIT: Duration = Duration::from_secs(2);
 /// Several endpoints can share one inbox, each with its own scope. Clones are cheap and share all
 /// state. Workers run until you call [`shutdown`](Self::shutdown), even if you drop every clone.
 ///
-/// The [module documentation](super) shows a complete service.
+/// The [module documentation](super) shows a complete service. This example retries the dead events
+/// of one endpoint:
+///
+/// ```no_run
+/// use tower_webhook::inbox::{Filter, Inbox, State};
+///
+/// # async fn run() -> Result<(), tower_webhook::store::StoreError> {
+/// let inbox = Inbox::connect("sqlite://webhooks.db").await?;
+/// let retried = inbox.retry(&Filter::new().scope("billing").state(State::Dead)).await?;
+/// println!("{retried} events are pending again");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Inbox(Arc<InboxState>);
 

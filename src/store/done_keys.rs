@@ -1,7 +1,7 @@
 //! The done keys of one shard of the memory store, and the order in which they are dropped.
 //!
-//! These are flat collections. A cache allocates for each key, which costs more than the signature
-//! does, and scatters long-lived blocks among those of the requests.
+//! These are flat collections. A cache would allocate for each key, which takes longer than checking
+//! the signature. Its long-lived allocations would also fragment the heap.
 
 use std::time::Duration;
 
@@ -12,10 +12,10 @@ use super::expiry_queue::ExpiryQueue;
 use super::key::Key;
 
 pub(super) struct DoneKeys {
-    /// One for each retention, so usually one in all. In a single queue, a live key would hide the
-    /// expired ones behind it. A key is in one queue at most.
+    /// One queue for each retention, so there is usually only one. If retentions shared a queue, a
+    /// live key would hide the expired ones behind it. A key is in at most one queue.
     queues: Vec<(Duration, ExpiryQueue)>,
-    /// The entries of all queues.
+    /// The number of entries in all queues.
     len: u64,
     capacity: u64,
 }
@@ -41,7 +41,7 @@ impl DoneKeys {
         self.queue_for(retention).push(key, now + retention);
         self.len += 1;
 
-        // More than one, so that expired keys cannot pile up.
+        // Each insert removes up to two expired keys, so that they cannot pile up.
         for _ in 0..2 {
             let expired = self.fronts().find(|(_, expiry, _)| *expiry <= now);
             let Some((index, ..)) = expired else { break };

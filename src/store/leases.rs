@@ -18,9 +18,9 @@ struct Holder {
 }
 
 impl Leases {
-    /// For a key that is not done.
+    /// The caller must have checked that the key is not done.
     pub(super) fn claim(&mut self, key: Key, token: Token, lease: Duration, now: Instant) -> Claim {
-        // Claims that were abandoned make room before the map grows.
+        // Remove the expired claims before the map has to grow.
         if self.0.len() == self.0.capacity() {
             self.0.retain(|_, lease| lease.until > now);
         }

@@ -11,31 +11,45 @@ use super::evictions::EarlyEvictions;
 use super::key::{Key, Token};
 use super::leases::Leases;
 
-/// Few enough that a shard's table grows without a noticeable pause, and enough that shards fill
-/// evenly. It is also just under half of a table's size, above which churn would double the table.
+/// With more keys, growing a shard's table would cause a noticeable pause. With fewer, the shards
+/// would fill unevenly. The number is also just under half of a table's size. Above that, constant
+/// inserts and removals would make the table double.
 const KEYS_IN_A_SHARD: u64 = 14_000;
 const MAX_SHARDS: u64 = 1024;
 
-/// The default store: this process's memory.
+/// The default store, which keeps its keys in the memory of this process.
 ///
-/// It forgets everything at a restart, and knows nothing of other replicas. When it is full it
-/// drops expired keys first. If there are none, it drops its oldest done key, logs a warning and
-/// counts it. A live claim is never dropped. Clones share their records.
+/// It forgets everything at a restart, and replicas cannot share it. When it is full, it evicts
+/// expired keys first. If there are none, it evicts its oldest done key, counts that key, and logs
+/// a warning. It never evicts an active claim. Clones share the same records.
 ///
-/// It goes by tokio's clock, which a test can pause and advance.
+/// It uses tokio's clock, which a test can pause and advance.
+///
+/// ```
+/// use tower_webhook::store::MemoryStore;
+/// use tower_webhook::{Scheme, WebhookLayer};
+///
+/// let store = MemoryStore::with_capacity(2_000_000);
+/// let layer = WebhookLayer::builder(Scheme::stripe())
+///     .secrets(["whsec_current"])
+///     .store("billing", store.clone())
+///     .build()?;
+/// assert_eq!(store.evicted_early(), 0);
+/// # Ok::<(), tower_webhook::ConfigError>(())
+/// ```
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Records>);
 
 impl MemoryStore {
-    /// A store of up to 500,000 done keys. It takes memory only as it fills.
+    /// Creates a store for up to 500,000 done keys. It allocates memory only as it fills.
     pub fn new() -> Self {
         Self::with_capacity(500_000)
     }
 
-    /// A store of up to `keys` done keys. The layer refuses to build with zero.
+    /// Creates a store for up to `keys` done keys. If `keys` is zero, building the layer fails.
     ///
-    /// A large store is made of shards that each drop their own keys, so it starts to drop a few
-    /// in a hundred before it is full.
+    /// A large store is split into shards, and each shard evicts its own keys. So evictions start
+    /// when the store is a few percent below its capacity.
     pub fn with_capacity(keys: u64) -> Self {
         let count = keys.div_ceil(KEYS_IN_A_SHARD).clamp(1, MAX_SHARDS);
         let shard = |_: u64| {
@@ -50,7 +64,7 @@ impl MemoryStore {
         }))
     }
 
-    /// How many keys have been dropped for room before their retention ended. A retry of such an
+    /// Returns how many keys the store has evicted before their retention ended. A retry of such an
     /// event runs the handler again.
     pub fn evicted_early(&self) -> u64 {
         self.0.evictions.total()
