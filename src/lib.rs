@@ -68,13 +68,15 @@
 //! [tower]: https://docs.rs/tower
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
-#![warn(missing_debug_implementations, clippy::unwrap_used)]
+#![warn(missing_debug_implementations)]
+#![cfg_attr(not(test), warn(clippy::unwrap_used))]
 
 mod crypto;
 mod delivery;
 mod error;
 mod handler_error;
-#[cfg(feature = "_sql")]
+// This is `_sql`, spelled out so that compiler errors and the rustdoc name the features to turn on.
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "postgres-core"))]
 pub mod inbox;
 mod layer;
 #[cfg(doc)]

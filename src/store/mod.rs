@@ -38,7 +38,7 @@ pub(crate) mod remote;
 pub(crate) mod sqlite;
 
 pub(crate) use self::client::StoreClient;
-#[cfg(feature = "_sql")]
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "postgres-core"))]
 pub use self::commit::Commit;
 pub(crate) use self::contract::MAX_DURATION;
 pub use self::contract::{Claim, Store};

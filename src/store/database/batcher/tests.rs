@@ -1,11 +1,14 @@
 //! A real database cannot be stopped at a chosen statement. Here each statement waits until the test
 //! answers it, and the clock is paused.
 
+use std::thread;
+
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::Builder;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
+use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use super::*;
 use crate::store::database::{self, Rows, Value, list};
@@ -316,8 +319,11 @@ async fn a_part_of_a_split_batch_that_cannot_begin_fails_no_other_part() {
 #[tokio::test(start_paused = true)]
 async fn a_silent_database_is_given_up_and_logged_soon_after_the_last_caller_has_left() {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap());
-    let _logging = tracing::subscriber::set_default(subscriber.finish());
+    // With a subscriber for this thread alone, another test could switch off a shared call site.
+    let test = thread::current().id();
+    let writer = log.reopen().unwrap();
+    let writer = writer.with_filter(move |_| thread::current().id() == test);
+    tracing_subscriber::fmt().with_writer(writer).init();
     let mut script = Script::new();
     let callers = script.write_all([1, 2]).await;
     script.allow(&["begin"]).await;
