@@ -102,8 +102,22 @@ impl SecretTexts {
         if let Some(fault) = not_a_secret::fault_of_lines(&texts) {
             return Err(ConfigError::new(format!("the file {fault}")));
         }
-        List::new(rules, "the secret on line", lines)?.into_texts()
+        let texts = List::new(rules, "the secret on line", lines.clone())?.into_texts()?;
+        // This cannot be an error, because a file is the only way to give a secret with a comma.
+        for (line, _) in lines.filter(|(_, line)| looks_like_a_list(line)) {
+            tracing::warn!(
+                line,
+                "a line of the secrets file has a comma, and is read as one secret; if it is \
+                 several secrets, put each on its own line"
+            );
+        }
+        Ok(texts)
     }
+}
+
+fn looks_like_a_list(text: &str) -> bool {
+    let is_whole_secret = |piece: &&str| trim(piece).len() >= MIN_PIECE_BYTES;
+    text.split(',').filter(is_whole_secret).count() > 1
 }
 
 impl fmt::Debug for SecretTexts {

@@ -198,6 +198,8 @@ fn ordinary_secrets_may_hold_equals_signs_colons_and_spaces() {
         from_file(&Scheme::github(), &secrets.join("\n")).unwrap(),
         secrets
     );
+    // It would open a block of YAML only if another line followed.
+    assert_eq!(from_file(&Scheme::github(), "Tq7v:").unwrap(), ["Tq7v:"]);
     assert_eq!(
         from_file(&Scheme::github(), "bmV3IG9uZQ==\nb2xkIG9uZSE=")
             .unwrap()

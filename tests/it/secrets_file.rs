@@ -46,6 +46,24 @@ fn it_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_line_with_commas_is_one_secret_and_a_warning_says_so_if_it_looks_like_a_list() {
+    logs::start();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (secret, warns) in [
+        ("Tq7vR2xL,m4pZw8Ns", true),
+        ("v1,whsec_Tq7vR2xL, v1,whsec_m4pZw8Ns", true),
+        ("Tq7vR2x,Lm4pZw8Ns", false),
+        ("Tq7vR2xLm4pZw8Ns", false),
+    ] {
+        fs::write(&file, format!("# a comment, with a comma\n{secret}")).unwrap();
+        assert_eq!(watch(file.path())(secret), Some(0));
+        let log = logs::take();
+        assert_eq!(log.contains("on its own line line=2"), warns, "{log}");
+        assert!(!log.contains("line=1") && !log.contains("Tq7v"), "{log}");
+    }
+}
+
+#[test]
 fn a_bad_file_is_refused_with_its_name_and_the_cause() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for (bytes, cause) in [
