@@ -150,7 +150,9 @@ fn an_unsafe_or_incomplete_description_is_refused() {
     for (builder, cause) in [
         (timed("{timestamp}"), "leaves out {body}"),
         (timed("{body}"), "leaves out {timestamp}"),
+        (timed("{body}"), "set danger_no_timestamp"),
         (good().id_header("x-id"), "leaves out {id}"),
+        (good().id_header("x-id"), "unsigned_id_header"),
         (acme().message("{body}"), "set danger_no_timestamp"),
         (
             good().danger_no_timestamp(),

@@ -27,10 +27,10 @@ pub struct Options {
     preset: Option<Scheme>,
     /// A TOML file that describes the sender, or gives a preset its settings
     #[arg(long, global = true, env = "WEBHOOK_SCHEME_FILE", value_name = "FILE")]
-    scheme_file: Option<PathBuf>,
+    pub scheme_file: Option<PathBuf>,
     #[arg(skip = Scheme::standard())]
     pub scheme: Scheme,
-    /// A file of secrets, one per line, newest first, instead of WEBHOOK_SECRETS
+    /// A file of secrets, one per line, newest first, instead of WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE
     #[arg(long, global = true, value_name = "FILE")]
     pub secrets_file: Option<PathBuf>,
     /// The origin that the sender calls, for schemes that sign the URL [default: taken from the request]
@@ -62,7 +62,11 @@ impl Options {
 
     /// The secrets' texts, which the scheme has accepted. A file is read once, so it may be a pipe.
     pub fn secrets(&self) -> Result<Vec<String>, Error> {
-        let texts = match &self.secrets_file {
+        let from_variable = env::var("WEBHOOK_SECRETS_FILE")
+            .ok()
+            .filter(|path| !path.trim().is_empty() && env::var_os("WEBHOOK_SECRETS").is_none())
+            .map(|path| PathBuf::from(path.trim()));
+        let texts = match self.secrets_file.as_ref().or(from_variable.as_ref()) {
             Some(path) => {
                 let file = open(path)
                     .map_err(|error| format!("cannot read {}: {error}", path.display()))?;

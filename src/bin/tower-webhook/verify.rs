@@ -91,7 +91,7 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
     if options.json {
         finding.print_json()?;
     } else {
-        finding.print();
+        finding.print(options);
     }
     Ok(finding.verdict.is_ok())
 }
@@ -153,7 +153,7 @@ impl Args {
 }
 
 impl Finding {
-    fn print(&self) {
+    fn print(&self, options: &Options) {
         let row = |name: &str, text: &str| println!("{name:<11}{}", printable(text));
         match &self.verdict {
             Ok(delivery) => println!(
@@ -170,6 +170,13 @@ impl Finding {
                     "none of the usual mistakes; most likely the secret belongs to another \
                      endpoint, or the body was changed",
                 );
+                if options.scheme_file.is_some() {
+                    row(
+                        "",
+                        "or the scheme file does not match the sender: check `message` and \
+                         `secret_format`",
+                    );
+                }
             }
             _ => {}
         }

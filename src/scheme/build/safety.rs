@@ -84,9 +84,16 @@ fn check_signed(
         Some(Place::Field(_)) => message.has(part) || spec.signs_body(),
         _ => message.has(part),
     };
+    let remedy = match part {
+        Part::Id => "name its header in unsigned_id_header",
+        _ => "leave it out and set danger_no_timestamp",
+    };
     ConfigError::ensure(
         is_signed || place.is_none(),
-        format_args!("the message leaves out {{{what}}}, so anyone could change the {what}"),
+        format_args!(
+            "the message leaves out {{{what}}}, so anyone could change the {what}; if the sender \
+             does not sign it, {remedy}"
+        ),
     )?;
     ConfigError::ensure(
         place.is_some() || !message.has(part),

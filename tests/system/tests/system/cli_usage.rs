@@ -88,6 +88,19 @@ fn usage_and_connection_errors_exit_with_2_and_name_their_cause() {
 }
 
 #[test]
+fn the_variable_that_names_a_secrets_file_is_used_if_no_other_secret_is_given() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, SECRET).unwrap();
+    let request = capture(&event("a", "{}"));
+    let mut verify = program("tower-webhook");
+    verify.args(["verify", "-"]);
+    verify.env("WEBHOOK_SECRETS_FILE", file.path());
+    assert_eq!(Run::of(&mut verify, &request).code, 0);
+    verify.env("WEBHOOK_SECRETS", "whsec_b3RoZXI=");
+    assert_eq!(Run::of(&mut verify, &request).code, 1);
+}
+
+#[test]
 fn a_secrets_file_reads_as_it_does_in_the_library() {
     let (file, request) = (
         tempfile::NamedTempFile::new().unwrap(),

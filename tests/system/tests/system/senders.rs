@@ -56,6 +56,17 @@ fn the_template_and_every_subcommand_take_a_scheme_file() {
 }
 
 #[test]
+fn verify_suspects_the_scheme_file_when_it_finds_no_other_cause() {
+    let signer = Signer::new(toml::from_str(ACME).unwrap(), [SECRET]).unwrap();
+    let (_file, path) = file(ACME.replace("{body}", "{body}!"));
+    let run = Run::of(
+        &mut cli_command(&format!("verify - --scheme-file {path}"), SECRET),
+        &capture(&signer.sign_test_event().unwrap()),
+    );
+    assert_has(run.out, "check `message`");
+}
+
+#[test]
 fn a_mistake_in_a_scheme_file_names_its_line_and_field_and_never_its_token() {
     for (text, message) in [
         (
