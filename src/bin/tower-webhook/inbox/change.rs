@@ -16,7 +16,7 @@ const IDS_AT_ONCE: usize = 500;
 #[derive(clap::Args)]
 pub struct Args {
     /// The events' ids, as shown by `inbox list`
-    #[arg(value_name = "ID")]
+    #[arg(value_name = "ID", value_parser = super::parse_id)]
     ids: Vec<i64>,
     /// Do not ask before changing many events
     #[arg(long, short)]

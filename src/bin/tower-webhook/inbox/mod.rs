@@ -46,6 +46,13 @@ enum Command {
     Delete(change::Args),
 }
 
+fn parse_id(text: &str) -> Result<i64, &'static str> {
+    text.trim().parse().map_err(|_| {
+        "an id is the number in the first column of `inbox list`; to find an event by the \
+         sender's id, use `inbox list --key`"
+    })
+}
+
 pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
     let url = args.inbox.as_deref().filter(|url| !url.trim().is_empty());
     let url = url.ok_or("no inbox: give --inbox URL, or set WEBHOOK_INBOX")?;

@@ -15,6 +15,7 @@ use crate::{Error, output};
 #[derive(clap::Args)]
 pub struct Args {
     /// The event's id, as shown by `inbox list`
+    #[arg(value_parser = super::parse_id)]
     id: i64,
     /// Write the stored request in the format that `verify` reads; - is standard output
     #[arg(long, value_name = "FILE")]

@@ -100,18 +100,24 @@ impl Reporter {
                 ),
                 Some(error) => line(scope, &name(delivery), BAD, &format!("{error}{attempt}")),
             }
-        } else if event.error.is_none() {
-            // The layer or the inbox logs a failure, and says what happens to the event next.
+        } else {
+            // The layer or the inbox logs the cause of a failure. This line connects it to the id
+            // that the application saw.
+            let result = match event.error {
+                None => "forwarded",
+                Some(_) => "forwarding failed",
+            };
             tracing::info!(
                 target: "tower_webhook::serve",
                 scope,
                 webhook_id = event.id,
+                inbox_id = delivery.inbox_id(),
                 event_type = event_type(delivery),
                 dedup_key = delivery.dedup_key(),
                 attempt = delivery.attempt(),
                 status = status.as_u16(),
                 seconds = time.as_secs_f64(),
-                "forwarded",
+                "{result}",
             );
         }
     }

@@ -146,6 +146,8 @@ async fn it_changes_one_event_or_many(database: &Database) {
         ("delete 1 --state dead", 1, "does not match the filters"),
         ("delete --key done --yes", 0, "deleted 0 dead events"),
         ("retry --key done --yes", 0, "give --state"),
+        ("retry evt_1", 2, "use `inbox list --key`"),
+        ("show evt_1", 2, "use `inbox list --key`"),
         ("list --state lost", 2, "the states are"),
         ("list --since yesterday", 2, "write an age"),
     ] {

@@ -144,6 +144,22 @@ fn json_logs_have_one_object_on_each_line_and_no_secret() {
 }
 
 #[test]
+fn the_log_leads_from_the_id_that_a_failing_application_saw_to_the_event() {
+    let site = Site::new();
+    let app = App::start(|_| Some(StatusCode::IM_A_TEAPOT.into_response()));
+    let mut gateway = site.serve(&format!("--forward {}", app.url()), &[]);
+    let url = format!("http://{}/webhooks", gateway.address());
+    assert_eq!(post(&url, &event("a", "{}")), 200);
+
+    gateway.process.wait_for("forwarding failed");
+    let id = header(&app.seen()[0], "webhook-id").to_owned();
+    assert_has(
+        gateway.process.log(),
+        &format!(r#"webhook_id="{id}" inbox_id=1 "#),
+    );
+}
+
+#[test]
 fn a_terminal_shows_a_line_for_each_event() {
     let (site, port) = (Site::new(), free_port());
     let app = App::start(|request| match header(request, "webhook-attempt") {
