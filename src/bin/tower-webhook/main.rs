@@ -21,7 +21,7 @@ mod verify;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::options::Options;
 
@@ -64,12 +64,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
     let Cli {
         command,
         mut options,
-    } = Cli::parse();
+    } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let verdict = options.choose_scheme().and_then(|()| match command {
-        Command::Serve(args) => serve::run(&args, &options),
+        Command::Serve(args) => {
+            serve::refuse_unused_options(&matches).and_then(|()| serve::run(&args, &options))
+        }
         Command::Send(args) => send::run(&args, &options),
         Command::Verify(args) => verify::run(&args, &options),
         Command::Check(args) => check::run(&args, &options),

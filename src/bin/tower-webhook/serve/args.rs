@@ -6,6 +6,9 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+
 use super::config::{Config, EndpointConfig, Mode, SaveRejected, option_name};
 use super::values::{Address, Database, Source, Switch};
 use crate::Error;
@@ -191,6 +194,28 @@ impl Args {
             parse("public_origin", &options.public_origin)?,
         );
         Ok(())
+    }
+}
+
+/// Refuses an option that would have no effect beside `--config`. clap's `conflicts_with` would also
+/// refuse its variable, which may be set for another subcommand.
+pub fn refuse_unused_options(program: &ArgMatches) -> Result<(), Error> {
+    let serve = program.subcommand_matches("serve");
+    let is_typed =
+        |id: &str| serve.and_then(|serve| serve.value_source(id)) == Some(ValueSource::CommandLine);
+    let unused = [
+        ("preset", "--scheme", "scheme"),
+        ("scheme_file", "--scheme-file", "scheme"),
+        ("secrets_file", "--secrets-file", "secrets"),
+        ("endpoint_id", "--endpoint-id", "endpoint_id"),
+        ("scope", "--scope", "scope"),
+    ];
+    match unused.iter().find(|(id, ..)| is_typed(id)) {
+        Some((_, option, field)) if is_typed("config") => Err(format!(
+            "{option} works only with --forward; with --config, set `{field}` in the [[endpoint]]"
+        )
+        .into()),
+        _ => Ok(()),
     }
 }
 

@@ -26,7 +26,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, timeout_at};
 
-pub use self::args::Args;
+pub use self::args::{Args, refuse_unused_options};
 use self::config::{BadSetting, Config};
 use self::gateway::{Gateway, Plan};
 use self::monitor::Monitor;

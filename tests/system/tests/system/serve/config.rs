@@ -236,25 +236,22 @@ fn an_error_gives_the_line_and_the_field_and_no_secret() {
 }
 
 #[test]
-fn the_manuals_file_is_valid() {
+fn the_manuals_files_are_valid() {
     let manual = include_str!("../../../../../docs/gateway.md");
-    let file = manual
-        .split("```toml\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
-    let site = Site::new();
-    site.write("gateway.toml", file.replace("/run/secrets/", ""));
-    site.write("acme", SECRET);
-    let mut command = site.command("serve --config gateway.toml --check --json");
-    command.envs([
-        ("GITHUB_SECRETS", SECRET),
-        ("DATABASE_URL", "postgres://db"),
-        ("WEBHOOK_FORWARD_SECRET", SECRET),
-    ]);
-    assert_eq!(Run::of(&mut command, b"").json()["valid"], true);
+    for number in [1, 2] {
+        let block = manual.split("```toml\n").nth(number).unwrap();
+        let (file, _) = block.split_once("```").unwrap();
+        let site = Site::new();
+        site.write("gateway.toml", file.replace("/run/secrets/", ""));
+        site.write("acme", SECRET);
+        let mut command = site.command("serve --config gateway.toml --check --json");
+        command.envs([
+            ("GITHUB_SECRETS", SECRET),
+            ("DATABASE_URL", "postgres://db"),
+            ("WEBHOOK_FORWARD_SECRET", SECRET),
+        ]);
+        assert_eq!(Run::of(&mut command, b"").json()["valid"], true);
+    }
 }
 
 #[test]
@@ -307,6 +304,29 @@ fn an_error_in_an_option_or_a_variable_names_it() {
         assert_has(&run.err, error);
         assert_eq!(run.code, 2);
     }
+}
+
+#[test]
+fn an_option_for_one_endpoint_is_refused_beside_a_file_but_its_variable_is_not() {
+    let site = Site::new();
+    site.write("gateway.toml", FILE);
+    site.write("secrets.txt", SECRET);
+    site.write("scheme.toml", "preset = 'stripe'");
+    let serve = "serve --check --config gateway.toml";
+    for (arguments, field) in [
+        (format!("{serve} --scope a"), "scope"),
+        (format!("{serve} --scheme stripe"), "scheme"),
+        (format!("--scheme stripe {serve}"), "scheme"),
+        (format!("{serve} --scheme-file scheme.toml"), "scheme"),
+        (format!("{serve} --secrets-file secrets.txt"), "secrets"),
+        (format!("{serve} --endpoint-id a"), "endpoint_id"),
+    ] {
+        let run = Run::of(&mut site.command(&arguments), b"");
+        assert_has(&run.err, &format!("set `{field}` in the [[endpoint]]"));
+        assert_eq!(run.code, 2);
+    }
+    let variables = [("WEBHOOK_SCOPE", "a"), ("WEBHOOK_SCHEME", "stripe")];
+    assert_eq!(Run::of(site.command(serve).envs(variables), b"").code, 0);
 }
 
 #[test]
