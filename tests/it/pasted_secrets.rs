@@ -179,6 +179,7 @@ fn ordinary_secrets_may_hold_equals_signs_colons_and_spaces() {
         "{x7!Lq}",
         "[Tq7vR2xL",
         "<Tq7vR2xL>",
+        "<Tq>",
         "v1",
         "k9,Tq7vR2xLm4pZw8Ns",
         "v1,whsec_chosen",

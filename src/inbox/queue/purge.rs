@@ -4,7 +4,7 @@ use crate::store::database::{Database, Rows, Transaction, Value, list, placehold
 use crate::store::{Key, StoreError};
 
 pub(crate) const ROWS_AT_ONCE: usize = 500;
-/// A batch ends with the event that takes it past this size.
+/// A batch ends with the event that brings it to this size or beyond.
 const BYTES_AT_ONCE: i64 = 32 << 20;
 
 /// Deletes some of the done events that have been kept long enough, and tells whether there were
@@ -79,4 +79,57 @@ pub(crate) async fn delete_first(
         transaction.execute(statements).await?;
     }
     Ok(ids.len())
+}
+
+/// The purge loop rests only when a batch says that nothing is left, so these check each answer.
+#[cfg(all(test, feature = "sqlite"))]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::inbox::Inbox;
+
+    /// An inbox in which `insert` has run for each `i` from 1 to `count`.
+    async fn filled(count: usize, insert: &str) -> (TempDir, Inbox) {
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("sqlite://{}/inbox.db", folder.path().display());
+        let inbox = Inbox::connect(&url).await.unwrap();
+        let statement = format!(
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
+            INSERT INTO {insert} FROM n"
+        );
+        let mut transaction = inbox.database().write().await.unwrap();
+        transaction.execute(statement).await.unwrap();
+        transaction.commit().await.unwrap();
+        (folder, inbox)
+    }
+
+    async fn count(inbox: &Inbox, table: &str) -> i64 {
+        let query = format!("SELECT count(*) FROM {table}");
+        let mut transaction = inbox.database().write().await.unwrap();
+        let rows = transaction.fetch(query, Vec::new()).await.unwrap();
+        transaction.commit().await.unwrap();
+        rows[0].integer(0).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_batch_of_events_ends_at_its_size_limit() {
+        let events = "tower_webhook_inbox (key, scope, state, due_at, received_at, retention, size)
+            SELECT randomblob(16), 'a', 'done', 0, 0, 0, 16 << 20";
+        let (_folder, inbox) = filled(3, events).await;
+        for (may_be_more, left) in [(true, 1), (true, 0), (false, 0)] {
+            assert_eq!(purge_events(inbox.database()).await.unwrap(), may_be_more);
+            assert_eq!(count(&inbox, "tower_webhook_inbox").await, left);
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_full_batch_of_keys_asks_for_another() {
+        let keys = "tower_webhook_done SELECT randomblob(16), 0";
+        let (_folder, inbox) = filled(ROWS_AT_ONCE + 1, keys).await;
+        for (may_be_more, left) in [(true, 1), (false, 0)] {
+            assert_eq!(purge_keys(inbox.database()).await.unwrap(), may_be_more);
+            assert_eq!(count(&inbox, "tower_webhook_done").await, left);
+        }
+    }
 }
