@@ -51,6 +51,7 @@ fn the_label_that_supabase_shows_is_dropped_whole_or_split() {
         Secrets::new(&Scheme::standard(), [SECRET, "v1"]).unwrap_err(),
         "secret 2 is only the version",
     );
+    assert_eq!(from_file(&Scheme::stripe(), &whole).unwrap(), [SECRET]);
     Secrets::new(&Scheme::standard(), ["v1", SECRET].repeat(32)).unwrap();
     assert_has(
         Secrets::new(&Scheme::standard(), ["v1", SECRET].repeat(33)).unwrap_err(),

@@ -105,6 +105,35 @@ fn metrics_count_what_the_application_answered() {
 }
 
 #[test]
+fn a_result_that_cannot_be_recorded_is_logged_and_counted_once() {
+    let (site, app) = (Site::new(), App::accepting());
+    let mut gateway = site.forward(&app, MONITORED);
+    let monitor = monitor(&mut gateway);
+    let url = format!("sqlite://{}/webhooks.db", site.0.path().display());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let pool = runtime.block_on(sqlx::SqlitePool::connect(&url)).unwrap();
+    let sql = |statement| {
+        runtime
+            .block_on(sqlx::raw_sql(statement).execute(&pool))
+            .unwrap()
+    };
+    sql("CREATE TRIGGER refuse BEFORE INSERT ON tower_webhook_done \
+         BEGIN SELECT raise(ABORT, 'refused'); END");
+    assert_eq!(gateway.send("a", "{}"), 200);
+    gateway.process.wait_for("cannot record an attempt yet");
+    // The worker fails a few more times meanwhile.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+
+    sql("DROP TRIGGER refuse");
+    site.wait_until("done", 1);
+    assert_eq!(app.seen().len(), 1);
+    assert_has(
+        monitor("/metrics").1,
+        "record_failures_total{scope=\"standard\"} 1\n",
+    );
+}
+
+#[test]
 fn json_logs_have_one_object_on_each_line_and_no_secret() {
     let (site, app, port) = (Site::new(), App::accepting(), free_port());
     let mut command = site.command(&format!(
