@@ -249,3 +249,22 @@ impl<'a> List<'a> {
         ))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The public way in is a variable, which a test cannot set without `unsafe`.
+    #[test]
+    fn a_variable_is_split_at_its_commas_only_into_whole_secrets() {
+        let count = |scheme: Scheme, list| {
+            SecretTexts::from_commas(&scheme.spec().key_rules, list).map(|texts| texts.0.len())
+        };
+        assert_eq!(count(Scheme::github(), "k9").unwrap(), 1);
+        assert_eq!(count(Scheme::github(), "Tq7vR2xL,m4pZw8Ns9").unwrap(), 2);
+        let error = count(Scheme::github(), "Tq7vR2xL,m4pZw8N").unwrap_err();
+        assert!(error.to_string().starts_with("piece 2 "), "{error}");
+        let error = count(Scheme::github(), "-----BEGIN PUBLIC KEY-----").unwrap_err();
+        assert!(error.to_string().starts_with("secret 1 "), "{error}");
+    }
+}

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use tower_webhook::{Scheme, Secrets, Signer, Tenant, Verifier, WebhookLayer};
+use base64::prelude::*;
+use http::Request;
+use tower_webhook::{Scheme, SecretTexts, Secrets, Signer, Tenant, Verifier, WebhookLayer};
 
-use crate::support::sender::{KEY, linkharbor_with, secret_of, standard_with};
+use crate::support::sender::{KEY, linkharbor_with, mac, secret_of, standard_with};
 use crate::support::*;
 
 #[test]
@@ -170,6 +172,39 @@ fn secrets_for_another_scheme_are_refused() {
 }
 
 #[test]
+fn a_woocommerce_secret_works_with_its_entities_decoded_or_as_it_is() {
+    let copied = "a&lt;b&gt;&quot;&#039;&#39;&amp;lt;&copy;";
+    let verifier = verifier(Scheme::woocommerce(), copied);
+    for (key, expected) in [
+        (r#"a<b>"''&lt;&copy;"#, "ok"),
+        (copied, "ok"),
+        (r#"a<b>"''<&copy;"#, "signature_mismatch"),
+    ] {
+        let signature = BASE64_STANDARD.encode(mac(key.as_bytes(), "", b"{}"));
+        let request = Request::post("/").header("x-wc-webhook-signature", signature);
+        let request = request.body("{}".into()).unwrap();
+        assert_eq!(verdict(&verifier, &request), expected, "{key}");
+    }
+}
+
+#[test]
+fn a_polar_secret_is_decoded_for_signing_only_if_it_has_the_prefix() {
+    let bare = BASE64_STANDARD.encode(KEY);
+    for (secret, key) in [(SECRET, KEY), (&bare, bare.as_bytes())] {
+        let signer = Signer::new(Scheme::polar(), [secret]).unwrap();
+        let request = signer
+            .with_id("a")
+            .with_timestamp(at(NOW))
+            .sign("{}")
+            .unwrap();
+        assert_eq!(
+            request.headers()["webhook-signature"],
+            standard_with(&[key], "a", NOW, "{}").headers()["webhook-signature"]
+        );
+    }
+}
+
+#[test]
 fn debug_shows_no_secret_and_no_body() {
     let (scheme, secret) = (Scheme::linkharbor, "private-text");
     let signer = Signer::new(scheme(), [secret]).unwrap();
@@ -182,11 +217,13 @@ fn debug_shows_no_secret_and_no_body() {
             WebhookLayer::builder(scheme()).secrets([secret]),
             WebhookLayer::new(scheme(), [secret]).unwrap(),
             Tenant::new("acme", [secret]),
+            SecretTexts::from_reader(&scheme(), secret.as_bytes()).unwrap(),
             signer.delivery(secret).unwrap(),
             signer,
         )
     );
     assert_has(&text, "Secrets(1 redacted)");
+    assert_has(&text, "SecretTexts(1 redacted)");
     assert!(
         !text.contains("private") && !text.contains("112, 114, 105"),
         "{text}"

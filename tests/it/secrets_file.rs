@@ -88,6 +88,11 @@ fn a_bad_file_is_refused_with_its_name_and_the_cause() {
     }
     fs::write(&file, [b'x'; 64 << 10]).unwrap();
     Secrets::from_file(&Scheme::linkharbor(), &file).unwrap();
+    #[cfg(unix)]
+    assert_has(
+        Secrets::from_file(&Scheme::linkharbor(), "/").unwrap_err(),
+        "Is a directory",
+    );
     assert_has(
         Secrets::from_file(&Scheme::linkharbor(), "no-such-file").unwrap_err(),
         "no-such-file: ",
