@@ -103,7 +103,7 @@ impl SecretTexts {
             return Err(ConfigError::new(format!("the file {fault}")));
         }
         let texts = List::new(rules, "the secret on line", lines.clone())?.into_texts()?;
-        // This cannot be an error, because a file is the only way to give a secret with a comma.
+        // This cannot be an error, because a real secret may contain a comma.
         for (line, _) in lines.filter(|(_, line)| looks_like_a_list(line)) {
             tracing::warn!(
                 line,

@@ -62,9 +62,9 @@ impl Options {
 
     /// The secrets' texts, which the scheme has accepted. A file is read once, so it may be a pipe.
     pub fn secrets(&self) -> Result<Vec<String>, Error> {
-        let from_variable = env::var("WEBHOOK_SECRETS_FILE")
-            .ok()
-            .filter(|path| !path.trim().is_empty() && env::var_os("WEBHOOK_SECRETS").is_none())
+        let has_list = env::var_os("WEBHOOK_SECRETS").is_some();
+        let from_variable = var("WEBHOOK_SECRETS_FILE")
+            .filter(|_| !has_list)
             .map(|path| PathBuf::from(path.trim()));
         let texts = match self.secrets_file.as_ref().or(from_variable.as_ref()) {
             Some(path) => {
@@ -73,7 +73,7 @@ impl Options {
                 SecretTexts::from_reader(&self.scheme, file)
                     .map_err(|error| format!("{}: {error}", path.display()))?
             }
-            None if env::var_os("WEBHOOK_SECRETS").is_none() && self.scheme.fetches_keys() => {
+            None if !has_list && self.scheme.fetches_keys() => {
                 return Err(
                     "no key, and this command does not fetch keys: give the sender's \
                     certificate, or a test key from `secret`, in WEBHOOK_SECRETS or \
@@ -81,7 +81,7 @@ impl Options {
                         .into(),
                 );
             }
-            None if env::var_os("WEBHOOK_SECRETS").is_none() => {
+            None if !has_list => {
                 return Err("no secret: set WEBHOOK_SECRETS, or give --secrets-file".into());
             }
             None => SecretTexts::from_env(&self.scheme, "WEBHOOK_SECRETS")?,
@@ -98,6 +98,12 @@ impl Options {
             None => builder,
         }
     }
+}
+
+/// An environment variable. A blank one counts as unset.
+pub fn var(name: &str) -> Option<String> {
+    let text = env::var_os(name)?.to_string_lossy().into_owned();
+    (!text.trim().is_empty()).then_some(text)
 }
 
 pub fn parse_header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {

@@ -106,9 +106,7 @@ mod tests {
 
     async fn count(inbox: &Inbox, table: &str) -> i64 {
         let query = format!("SELECT count(*) FROM {table}");
-        let mut transaction = inbox.database().write().await.unwrap();
-        let rows = transaction.fetch(query, Vec::new()).await.unwrap();
-        transaction.commit().await.unwrap();
+        let rows = inbox.database().read(query, Vec::new()).await.unwrap();
         rows[0].integer(0).unwrap()
     }
 

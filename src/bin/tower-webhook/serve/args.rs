@@ -12,7 +12,7 @@ use clap::parser::ValueSource;
 use super::config::{Config, EndpointConfig, Mode, SaveRejected, option_name};
 use super::values::{Address, Database, Source, Switch};
 use crate::Error;
-use crate::options::Options;
+use crate::options::{Options, var};
 use crate::toml_file::TomlFile;
 
 /// The values are parsed later, because clap would print a bad value, and would not treat a blank
@@ -227,11 +227,6 @@ fn source(name: &str) -> Result<Option<Source>, Error> {
         (None, Some(path)) => Ok(Some(Source::File(path.trim().into()))),
         (_, None) => Ok(env::var_os(name).map(|_| Source::Env(name.to_owned()))),
     }
-}
-
-fn var(name: &str) -> Option<String> {
-    let text = env::var_os(name)?.to_string_lossy().into_owned();
-    (!text.trim().is_empty()).then_some(text)
 }
 
 fn parse<T: FromStr<Err: Display>>(field: &str, text: &Option<String>) -> Result<Option<T>, Error> {

@@ -176,9 +176,8 @@ fn json_logs_have_one_object_on_each_line_and_no_secret() {
 fn the_log_leads_from_the_id_that_a_failing_application_saw_to_the_event() {
     let site = Site::new();
     let app = App::start(|_| Some(StatusCode::IM_A_TEAPOT.into_response()));
-    let mut gateway = site.serve(&format!("--forward {}", app.url()), &[]);
-    let url = format!("http://{}/webhooks", gateway.address());
-    assert_eq!(post(&url, &event("a", "{}")), 200);
+    let mut gateway = site.forward(&app, "");
+    assert_eq!(gateway.send("a", "{}"), 200);
 
     gateway.process.wait_for("forwarding failed");
     let id = header(&app.seen()[0], "webhook-id").to_owned();
