@@ -87,6 +87,8 @@ mod rejection;
 mod scheme;
 mod secrets;
 mod sign;
+#[cfg(feature = "_sql")]
+mod sql;
 pub mod store;
 mod timer;
 mod verify;

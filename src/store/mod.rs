@@ -36,6 +36,8 @@ mod redis;
 pub(crate) mod remote;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
+#[cfg(any(feature = "_sql", feature = "redis-core"))]
+mod url;
 
 pub(crate) use self::client::StoreClient;
 #[cfg(any(feature = "sqlite", feature = "postgres", feature = "postgres-core"))]
@@ -54,3 +56,5 @@ pub use self::postgres::PostgresStore;
 pub use self::redis::RedisStore;
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::SqliteStore;
+#[cfg(any(feature = "_sql", feature = "redis-core"))]
+pub use self::url::{DatabaseKind, DatabaseUrl};

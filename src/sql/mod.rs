@@ -1,0 +1,1 @@
+//! What the stores and the inbox need from SQLite and Postgres.
