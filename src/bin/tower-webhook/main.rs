@@ -1,24 +1,12 @@
 //! The `tower-webhook` command line.
 
 mod capture;
-mod check;
-mod client;
-mod curl;
+mod cli;
 mod duration;
-mod events;
-mod forget;
-mod handshakes;
-mod inbox;
+mod gateway;
 mod loopback;
-mod mistakes;
-mod options;
-mod output;
-mod schemes;
-mod secret;
-mod send;
-mod serve;
 mod toml_file;
-mod verify;
+mod views;
 mod webhook_id;
 
 use std::io;
@@ -26,7 +14,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::options::Options;
+use crate::cli::options::Options;
+use crate::cli::{check, forget, inbox, schemes, secret, send, verify};
+use crate::views::output;
 
 /// A usage or connection error, which stops a command before it has a result.
 type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -49,7 +39,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Verify, deduplicate and store webhooks, and forward them to an application
-    Serve(Box<serve::Args>),
+    Serve(Box<gateway::Args>),
     /// Sign a delivery and post it
     Send(send::Args),
     /// Verify a captured request offline, and look for the cause of a mismatch
@@ -84,7 +74,7 @@ fn main() -> ExitCode {
     } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let verdict = options.choose_scheme().and_then(|()| match command {
         Command::Serve(args) => {
-            serve::refuse_unused_options(&matches).and_then(|()| serve::run(&args, &options))
+            gateway::refuse_unused_options(&matches).and_then(|()| gateway::run(&args, &options))
         }
         Command::Send(args) => send::run(&args, &options),
         Command::Verify(args) => verify::run(&args, &options),

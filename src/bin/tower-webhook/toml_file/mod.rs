@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeTable, Deserializer};
 
 pub use self::mistakes::has_field;
-use crate::{Error, options};
+use crate::Error;
+use crate::cli::options;
 
 const MAX_BYTES: u64 = 1 << 20;
 

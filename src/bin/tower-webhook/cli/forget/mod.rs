@@ -1,0 +1,105 @@
+//! `forget`: makes a dedup store forget that an event is done.
+
+mod search;
+mod store;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anstream::println;
+use serde_json::json;
+use tokio::time::timeout;
+use tower_webhook::inbox::Inbox;
+
+use self::search::Search;
+use self::store::AnyStore;
+use crate::Error;
+use crate::cli::options::{Options, parse_not_blank, var};
+use crate::runtime;
+use crate::views::output::{self, printable};
+
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The event's dedup key, as shown in the log
+    #[arg(value_parser = parse_not_blank)]
+    key: String,
+    /// The store: a redis://, rediss://, postgres:// or sqlite:// URL. It must already exist
+    #[arg(
+        long,
+        env = "WEBHOOK_STORE",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    store: Option<String>,
+    /// The endpoint's inbox, if it has one, which also remembers done events
+    #[arg(
+        long,
+        env = "WEBHOOK_INBOX",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    inbox: Option<String>,
+    /// The endpoint's scope, which a gateway prints when it starts [default: WEBHOOK_SCOPE, or else the scope that has the event]
+    #[arg(long, visible_alias = "endpoint", value_parser = parse_not_blank)]
+    scope: Option<String>,
+    /// The event's tenant, if the endpoint looks up tenants
+    #[arg(long, value_parser = parse_not_blank)]
+    tenant: Option<String>,
+}
+
+/// True if it has forgotten the event.
+pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
+    let scope = args.scope.clone();
+    let scope = scope.or_else(|| Some(var("WEBHOOK_SCOPE")?.trim().to_owned()));
+    let (search, found_in) = runtime()?.block_on(async {
+        let mut search = Search::new(args, scope.as_deref(), options);
+        let mut stores = Vec::new();
+        for url in args.urls()? {
+            stores.push(AnyStore::connect(&url).await?);
+            // Most stores have no inbox beside them.
+            if let Ok(inbox) = Inbox::connect_existing(&url).await {
+                search.ask(&inbox).await?;
+                inbox.shutdown(Duration::ZERO).await;
+            }
+        }
+        let found_in = timeout(TIME_LIMIT, search.forget_in(&stores)).await;
+        let found_in =
+            found_in.map_err(|_| format!("the store did not answer in {TIME_LIMIT:?}"))??;
+        Ok::<_, Error>((search, found_in))
+    })?;
+
+    let detail = match &found_in {
+        Some(scope) => format!(
+            "forgot {} in the scope {scope}; its next delivery will be handled",
+            args.key
+        ),
+        None => search.describe_miss(),
+    };
+    match (options.json, &found_in) {
+        (false, _) => println!("{}", printable(&detail)),
+        (true, Some(_)) if scope.is_some() => output::json_line(&json!({ "forgotten": true }))?,
+        (true, _) => {
+            output::json_line(&json!({ "forgotten": found_in.is_some(), "detail": detail }))?;
+        }
+    }
+    Ok(found_in.is_some())
+}
+
+impl Args {
+    fn urls(&self) -> Result<BTreeSet<String>, Error> {
+        let given = [&self.store, &self.inbox].into_iter().flatten();
+        let urls: BTreeSet<String> = given
+            .map(|url| url.trim().to_owned())
+            .filter(|url| !url.is_empty() && !url.eq_ignore_ascii_case("off"))
+            .collect();
+        if urls.is_empty() {
+            return Err(
+                "no store: give --store URL or --inbox URL, or set WEBHOOK_STORE or WEBHOOK_INBOX"
+                    .into(),
+            );
+        }
+        Ok(urls)
+    }
+}

@@ -1,0 +1,108 @@
+//! The options that choose events.
+
+use std::time::SystemTime;
+
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+use tower_webhook::inbox::{Filter, Inbox, State};
+
+use crate::Error;
+use crate::cli::options::parse_not_blank;
+use crate::duration::{self, Fault};
+use crate::views::table;
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Filters")]
+pub struct Filters {
+    /// Only events of the endpoint with this scope
+    #[arg(long, visible_alias = "scope", value_name = "SCOPE", value_parser = parse_not_blank)]
+    endpoint: Option<String>,
+    /// Only events in this state: pending, running, done or dead
+    #[arg(long)]
+    pub state: Option<State>,
+    /// Only events of this type, in which * stands for any text, as in 'invoice.*'
+    #[arg(long = "type", alias = "event-type", value_name = "TYPE", value_parser = parse_not_blank)]
+    event_type: Option<String>,
+    /// Only events with this dedup key
+    #[arg(long, value_parser = parse_not_blank)]
+    key: Option<String>,
+    /// Only events of this tenant
+    #[arg(long, value_parser = parse_not_blank)]
+    tenant: Option<String>,
+    /// Only events that arrived at this time or later: 2h (ago), 2026-11-01 (UTC) or 2026-11-01T09:30:00+01:00
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<SystemTime>,
+    /// Only events that arrived before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<SystemTime>,
+}
+
+impl Filters {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Refuses options that no event could match, since an empty result would hide the mistake.
+    pub async fn to_filter(&self, inbox: &Inbox) -> Result<Filter, Error> {
+        if let Some(scope) = &self.endpoint {
+            check_scope(inbox, scope).await?;
+        }
+        if let Some((since, until)) = self.since.zip(self.until)
+            && since >= until
+        {
+            return Err(format!("no event can have arrived {}", self.period()).into());
+        }
+        let mut filter = Filter::new();
+        for (text, narrow) in [
+            (&self.endpoint, Filter::scope as fn(Filter, &str) -> Filter),
+            (&self.event_type, Filter::event_type_pattern),
+            (&self.key, Filter::dedup_key),
+            (&self.tenant, Filter::tenant),
+        ] {
+            filter = text.as_deref().into_iter().fold(filter, narrow);
+        }
+        filter = self.state.into_iter().fold(filter, Filter::state);
+        filter = self.since.into_iter().fold(filter, Filter::since);
+        Ok(self.until.into_iter().fold(filter, Filter::until))
+    }
+
+    /// Such as `before 2026-11-01T09:30:00Z`. It is empty if no time was given.
+    pub fn period(&self) -> String {
+        let bounds = [("since", self.since), ("before", self.until)].into_iter();
+        let bounds: Vec<String> = bounds
+            .filter_map(|(word, time)| Some(format!("{word} {}", table::seconds(time?))))
+            .collect();
+        bounds.join(" and ")
+    }
+}
+
+async fn check_scope(inbox: &Inbox, scope: &str) -> Result<(), Error> {
+    // Finding all scopes reads every event, and finding one event usually does not.
+    if !inbox.list(&Filter::new().scope(scope), 1).await?.is_empty() {
+        return Ok(());
+    }
+    let scopes = super::scopes(inbox).await?;
+    if scopes.iter().any(|known| known == scope) {
+        return Ok(());
+    }
+    let known = match &scopes[..] {
+        [] => "it has no scopes yet".to_owned(),
+        _ => format!("its scopes are: {}", scopes.join(", ")),
+    };
+    Err(format!("the inbox has no scope {scope}; {known}").into())
+}
+
+fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
+    const FORMS: &str = "write an age such as 2h, a day such as 2026-11-01, or a time with its \
+        zone such as 2026-11-01T09:30:00Z";
+    let text = text.trim();
+    let at = |text: &str| OffsetDateTime::parse(text, &Rfc3339);
+    if let Ok(time) = at(text).or_else(|_| at(&format!("{text}T00:00:00Z"))) {
+        return Ok(time.into());
+    }
+    match duration::parse(text) {
+        Ok(age) => SystemTime::now().checked_sub(age).ok_or(FORMS),
+        Err(Fault::Ambiguous) => Err(duration::AMBIGUOUS),
+        Err(Fault::Malformed) => Err(FORMS),
+    }
+}

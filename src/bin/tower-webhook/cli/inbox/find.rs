@@ -1,0 +1,62 @@
+//! Finds an event by any of the ids that a person may have for it.
+
+use std::fmt::Display;
+
+use tower_webhook::inbox::{Event, Filter, Inbox};
+use tower_webhook::{Preset, Scheme};
+
+use super::list::for_each_page;
+use crate::Error;
+use crate::webhook_id;
+
+/// The most events that an error names.
+const MAX_NAMED: u32 = 10;
+
+/// `id` is the inbox's id, or else the sender's, or else the gateway's `webhook-id`.
+pub async fn event(inbox: &Inbox, id: &str, scheme: &Scheme) -> Result<Option<Event>, Error> {
+    if let Ok(number) = id.parse()
+        && let Some(event) = inbox.event(number).await?
+    {
+        return Ok(Some(event));
+    }
+    let mut events = inbox.list(&Filter::new().sender_id(id), MAX_NAMED).await?;
+    if events.is_empty() && webhook_id::is_well_formed(id) {
+        events = forwarded_as(inbox, id, scheme).await?;
+    }
+    if events.len() > 1 {
+        let name = |event: &Event| format!("{} (in the scope {})", event.id, event.scope);
+        let names: Vec<String> = events.iter().map(name).collect();
+        let names = names.join(", ");
+        return Err(format!("several events have the id {id}; choose one of {names}").into());
+    }
+    Ok(events.pop())
+}
+
+pub fn no_such_event(id: impl Display) -> String {
+    format!("the inbox has no event {id}; a done event is purged after some time")
+}
+
+/// A `webhook-id` is a hash that the inbox does not store, so this derives the id of each event.
+/// The hash includes the scheme's name. For a scope that has no record, every preset is tried.
+async fn forwarded_as(inbox: &Inbox, id: &str, scheme: &Scheme) -> Result<Vec<Event>, Error> {
+    let records = inbox.scopes().await?;
+    let presets: Vec<Preset> = Preset::all().collect();
+    let derive = |scheme: &str, event: &Event| match &event.dedup_key {
+        Some(key) => webhook_id::of_key(scheme, &event.scope, key),
+        None => webhook_id::of_stored(scheme, &event.scope, event.id, event.received_at),
+    };
+    let has_id = |event: &&Event| match records.iter().find(|it| it.scope == event.scope) {
+        Some(record) => derive(&record.scheme, event) == id,
+        None => {
+            let mut schemes = presets.iter().map(|it| it.name()).chain([scheme.name()]);
+            schemes.any(|scheme| derive(scheme, event) == id)
+        }
+    };
+    let mut found = Vec::new();
+    let search = |events: &[Event]| {
+        found.extend(events.iter().filter(has_id).cloned());
+        Ok(())
+    };
+    for_each_page(inbox, Filter::new(), None, search).await?;
+    Ok(found)
+}

@@ -1,0 +1,160 @@
+//! The handler: it signs an event for the application, and posts it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use futures_util::future::BoxFuture;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Request, Response};
+use tower_service::Service;
+use tower_webhook::{Body, Delivery, HandlerError, Scheme, Signer};
+
+use super::event_id;
+use super::headers;
+use super::target::{Content, NoAnswer, Target};
+use crate::gateway::metrics;
+use crate::views::report::{Forwarded, Reporter};
+
+pub struct Forwarder {
+    pub scheme: Scheme,
+    pub scope: String,
+    pub target: Target,
+    /// A Standard Webhooks signer. It is optional only for a target on loopback.
+    pub signer: Option<Signer>,
+    /// They replace the sender's headers of the same names.
+    pub fixed_headers: HeaderMap,
+    pub reporter: Reporter,
+}
+
+#[derive(Clone)]
+pub struct Forward(pub Arc<Forwarder>);
+
+impl Service<Request<Body>> for Forward {
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let forwarder = self.0.clone();
+        let (head, _) = request.into_parts();
+        Box::pin(async move {
+            Ok(forwarder
+                .forward(&head)
+                .await
+                .unwrap_or_else(Response::from))
+        })
+    }
+}
+
+impl Forwarder {
+    async fn forward(&self, head: &Parts) -> Result<Response<Body>, HandlerError> {
+        let delivery: &Delivery = head
+            .extensions
+            .get()
+            .ok_or("the request was not verified")?;
+        let id = event_id::of(self.scheme.name(), &self.scope, delivery);
+        let headers = self.headers(head, delivery, &id)?;
+
+        let start = Instant::now();
+        let answer = self.target.post(headers, delivery.body().clone()).await;
+        metrics::forwarded(&self.scope, answer.as_ref().ok().map(Response::status));
+        let response = match answer {
+            Ok(answer) => self.pass_on(answer, delivery),
+            Err(NoAnswer { status, cause }) => {
+                let mut response = Response::from(HandlerError::new(cause));
+                *response.status_mut() = status;
+                response
+            }
+        };
+        self.reporter.forwarded(&Forwarded {
+            scope: &self.scope,
+            delivery,
+            id: &id,
+            status: response.status(),
+            error: response.extensions().get(),
+            time: start.elapsed(),
+        });
+        Ok(response)
+    }
+
+    fn headers(
+        &self,
+        head: &Parts,
+        delivery: &Delivery,
+        id: &str,
+    ) -> Result<HeaderMap, HandlerError> {
+        let mut headers = headers::of_request(&head.headers, &self.scheme);
+        headers.extend(self.fixed_headers.clone());
+        if let Some(signer) = &self.signer {
+            let signed = signer.with_id(id).sign(delivery.body().clone())?;
+            let mut signature = signed.into_parts().0.headers;
+            signature.remove(CONTENT_TYPE);
+            headers.extend(signature);
+        } else {
+            let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
+            headers.insert("webhook-id", id.try_into()?);
+            headers.insert("webhook-timestamp", now.as_secs().into());
+        }
+        headers.insert("webhook-endpoint", self.scope.as_str().try_into()?);
+        if let Some(attempt) = delivery.attempt() {
+            headers.insert("webhook-attempt", attempt.into());
+        }
+        // The application always gets a POST, so the original method and query go in headers.
+        // Twilio puts the whole event in the query of a GET.
+        if head.method != Method::POST {
+            headers.insert("webhook-method", head.method.as_str().try_into()?);
+        }
+        if let Some(query) = head.uri.query() {
+            headers.insert("webhook-query", HeaderValue::from_bytes(query.as_bytes())?);
+        }
+        Ok(headers)
+    }
+
+    fn pass_on(&self, answer: Response<Content>, delivery: &Delivery) -> Response<Body> {
+        let mut response = Response::default();
+        *response.status_mut() = answer.status();
+        *response.headers_mut() = headers::of_response(answer.headers());
+        if !answer.status().is_success() {
+            response.extensions_mut().insert(failure(&answer));
+        }
+        let content = answer.into_body();
+        if !content.is_cut_off {
+            *response.body_mut() = content.bytes.into();
+        } else if delivery.inbox_id().is_none() {
+            tracing::warn!(
+                scope = self.scope,
+                "the application's answer is incomplete or over response_limit, so the sender gets only its status"
+            );
+            response.headers_mut().remove(CONTENT_ENCODING);
+        }
+        response
+    }
+}
+
+/// The answer's own text may have personal data or a token, so it is only the error's detail, which
+/// is stored and is not logged.
+fn failure(answer: &Response<Content>) -> HandlerError {
+    let status = answer.status();
+    let cure = match status.as_u16() {
+        300..400 => {
+            "; the gateway follows no redirect, so forward to the final URL, or set \
+             X-Forwarded-Proto in `headers` if it leads to HTTPS"
+        }
+        400 | 421 => "; if it checks the name of its host, set Host in `headers`",
+        401 => {
+            "; check its forwarding secret, or set Authorization in `headers` if it needs a login"
+        }
+        _ => "",
+    };
+    let location = answer.headers().get(LOCATION);
+    let location = location.map(|url| [b"Location: ", url.as_bytes(), b"\n"].concat());
+    HandlerError::new(format!("the application answered {status}{cure}"))
+        .with_detail([&location.unwrap_or_default()[..], &answer.body().bytes].concat())
+}
