@@ -15,7 +15,7 @@ use super::secret_source::{LookupFn, SecretSource, TenantLookup};
 use super::tenant::Tenant;
 use super::verification::ConfirmHook;
 use super::webhook_layer::WebhookLayer;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::observe::{Outcome, OutcomeHook, metrics};
 use crate::process::{Processor, Settings};
 use crate::rejection::Rejection;
@@ -535,7 +535,7 @@ impl WebhookLayerBuilder {
                 Err(ConfigError::new(format!(
                     "{} needs a key_source, such as the HttpsKeySource of the `fetch-keys` feature, or its public key as the secret",
                     scheme.name()
-                )))
+                )).about("key_source"))
             }
             (None, secrets) => secrets
                 .unwrap_or_default()
@@ -580,8 +580,8 @@ fn only_scope(scopes: &[String]) -> Result<&str, ConfigError> {
     if let Some(other) = scopes.iter().find(|other| *other != scope) {
         return Err(ConfigError::new(format!(
             "the layer was given two scopes, {scope:?} and {other:?}; keep the one under which its events are stored"
-        )));
+        )).about("scope"));
     }
-    ConfigError::ensure(!scope.trim().is_empty(), "the scope must not be blank")?;
+    ConfigError::ensure(!scope.trim().is_empty(), "the scope must not be blank").about("scope")?;
     Ok(scope)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::BodyBudget;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::process::check_duration;
 use crate::scheme::Scheme;
 
@@ -33,7 +33,8 @@ impl RequestLimits {
     pub(super) fn check(&self) -> Result<(), ConfigError> {
         check_duration("body_timeout", self.body_timeout, 1)?;
         check_duration("lookup_timeout", self.lookup_timeout, 1)?;
-        ConfigError::ensure(self.body_limit > 0, "body_limit must not be zero")?;
+        ConfigError::ensure(self.body_limit > 0, "body_limit must not be zero")
+            .about("body_limit")?;
         ConfigError::ensure(
             self.body_limit.saturating_sub(self.body_allowance) <= self.body_budget.total,
             format_args!(
@@ -41,5 +42,6 @@ impl RequestLimits {
                 self.body_budget.total, self.body_limit
             ),
         )
+        .about("body_budget")
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::Scheme;
 use crate::store::MAX_DURATION;
 
@@ -62,8 +62,10 @@ impl Settings {
                  replay could be accepted after its record has expired",
                 self.retention
             ),
-        )?;
+        )
+        .about("retention")?;
         ConfigError::ensure(self.max_in_progress > 0, "max_in_progress must not be zero")
+            .about("max_in_progress")
     }
 }
 
@@ -77,4 +79,5 @@ pub(crate) fn check_duration(
         (least..=MAX_DURATION).contains(&value),
         format_args!("{name} is {value:?}, and must be from {least:?} to 100 years"),
     )
+    .about(name)
 }

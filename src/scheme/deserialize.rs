@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::build;
 use super::description::Description;
 use super::{DedupKey, Preset, Scheme};
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 
 /// The fields that may be combined with any preset.
 const PRESET_OPTIONS: [&str; 5] = [
@@ -93,9 +93,7 @@ fn from_description(description: &Description, given: &[String]) -> Result<Schem
         }
     };
     match &description.verify_token {
-        Some(token) => scheme
-            .with_verify_token(token)
-            .map_err(|error| error.in_field("verify_token")),
+        Some(token) => scheme.with_verify_token(token).in_field("verify_token"),
         None => Ok(scheme),
     }
 }
@@ -105,7 +103,7 @@ fn from_preset(
     description: &Description,
     given: &[String],
 ) -> Result<Scheme, ConfigError> {
-    let (preset, sender) = Preset::find_sender(name).map_err(|error| error.in_field("preset"))?;
+    let (preset, sender) = Preset::find_sender(name).in_field("preset")?;
     let is_foreign =
         |name: &&String| !PRESET_OPTIONS.contains(&name.as_str()) && !preset.takes(name);
     if let Some(name) = given.iter().find(is_foreign) {
@@ -126,8 +124,7 @@ fn from_preset(
         })?
         .for_sender(sender);
     if let Some(key) = &description.dedup_key {
-        key.check(scheme.0.id.is_some())
-            .map_err(|error| error.in_field("dedup_key"))?;
+        key.check(scheme.0.id.is_some()).in_field("dedup_key")?;
         scheme = scheme.with_dedup_key(key.clone());
     }
     if let Some(window) = description.window {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::description::Description;
 use super::{Condition, Rule, Scheme};
 use crate::delivery::Delivery;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 
 #[derive(Clone)]
 pub(crate) struct DirectAnswers {
@@ -21,10 +21,8 @@ impl DirectAnswers {
         let when = rules("direct_answers_when", &description.direct_answers_when)?;
         let unless = rules("direct_answers_unless", &description.direct_answers_unless)?;
         let is_default = description.direct_answers == Some(true);
-        ConfigError::ensure(
-            is_default || unless.is_empty(),
-            "direct_answers_unless: it needs direct_answers",
-        )?;
+        ConfigError::ensure(is_default || unless.is_empty(), "it needs direct_answers")
+            .in_field("direct_answers_unless")?;
         if !is_default && when.is_empty() {
             return Ok(None);
         }
@@ -67,7 +65,7 @@ fn rules(name: &str, conditions: &[Condition]) -> Result<Vec<Rule>, ConfigError>
         Ok(rule)
     });
     let rules: Result<_, ConfigError> = rules.collect();
-    rules.map_err(|error| error.in_field(name))
+    rules.in_field(name)
 }
 
 /// Requests that an inbox does not store.

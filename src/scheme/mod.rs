@@ -48,7 +48,7 @@ pub(crate) use self::spec::{Place, SignatureLocation, Spec, UrlStyle};
 pub use self::time_format::TimeFormat;
 pub use self::version::SignatureVersion;
 pub(crate) use self::version::Version;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 
 /// Describes how one sender signs its webhooks, and how to identify its events.
 ///
@@ -152,8 +152,10 @@ impl Scheme {
         ConfigError::ensure(
             handshakes.any(|handshake| handshake.verify_token.is_some()),
             format_args!("{} has no handshake that takes a verify token", self.name()),
-        )?;
-        ConfigError::ensure(!token.trim().is_empty(), "the verify token is empty")?;
+        )
+        .about("verify_token")?;
+        ConfigError::ensure(!token.trim().is_empty(), "the verify token is empty")
+            .about("verify_token")?;
         Arc::make_mut(&mut self.0).verify_token = Some(token.trim().to_owned().into());
         Ok(self)
     }

@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::catalog::PRESETS;
 use super::{Part, Place, Scheme, SignatureLocation, Spec};
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 
 /// Creates a scheme from the values of its settings, in the order of their declaration. An omitted
 /// setting is an empty string.
@@ -203,7 +203,8 @@ impl Preset {
                 "{name} needs {missing}, or any of its customers could send you events; put it \
                  next to preset = \"{name}\" in a scheme file, or call Scheme::{name}",
                 name = self.name,
-            )));
+            ))
+            .about(missing));
         }
         match self.make {
             Constructor::Plain(make) => Ok(make()),

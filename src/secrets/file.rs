@@ -14,7 +14,7 @@ use std::time::Duration;
 use zeroize::Zeroizing;
 
 use super::texts::{Purpose, SecretTexts, read_content};
-use crate::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::observe::metrics;
 use crate::scheme::KeyRules;
 
@@ -62,7 +62,7 @@ impl Reading {
             Self::Content(content) => SecretTexts::from_content(rules, content, Purpose::Receiver),
             Self::Gone(cause) | Self::Failed(cause) => Err(ConfigError::new(cause)),
         };
-        texts.map_err(|error| error.in_field(&path.display().to_string()))
+        texts.map_err(|error| error.at(path.display()).about("secrets"))
     }
 }
 
@@ -103,9 +103,9 @@ impl SecretsFile {
                 .name("webhook-secrets".into())
                 .spawn(move || file.poll(&target, apply))
         });
-        spawned
-            .map(drop)
-            .map_err(|error| ConfigError::new(format!("cannot watch {name}: {error}")))
+        spawned.map(drop).map_err(|error| {
+            ConfigError::new(format!("cannot watch {name}: {error}")).about("secrets")
+        })
     }
 
     fn poll<T>(mut self, target: &Weak<T>, apply: Apply<T>) {

@@ -10,9 +10,10 @@ use super::file::SecretsFile;
 use super::list::{MAX_SECRETS, collect, parse};
 use super::secret::{STRONG_KEY_BYTES, Secret};
 use super::texts::{Purpose, SecretTexts};
+use crate::error::{Blame, ConfigError};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::KeyRules;
-use crate::{ConfigError, Scheme};
+use crate::scheme::Scheme;
 
 /// A list of secrets that you can change while the server is running.
 ///
@@ -299,7 +300,8 @@ impl Source {
             Self::Handle(_) => Err(ConfigError::new(format!(
                 "the secrets were made for a scheme other than {}",
                 scheme.name()
-            ))),
+            ))
+            .about("secrets")),
         }
     }
 }

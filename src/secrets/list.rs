@@ -2,7 +2,7 @@
 
 use super::pasted::{self, is_quoted, trim};
 use super::secret::Secret;
-use crate::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::KeyRules;
 
 /// Limits the work per request, because each secret needs one pass over the body.
@@ -27,14 +27,17 @@ pub(super) fn collect<'a, T>(
     let list: Vec<T> = results
         .take(MAX_SECRETS + 1)
         .map(|(number, result)| {
-            result.map_err(|fault| ConfigError::new(format!("{noun} {number} {fault}")))
+            result.map_err(|fault| {
+                ConfigError::new(format!("{noun} {number} {fault}")).about("secrets")
+            })
         })
         .collect::<Result<_, _>>()?;
-    ConfigError::ensure(!list.is_empty(), "there is no secret")?;
+    ConfigError::ensure(!list.is_empty(), "there is no secret").about("secrets")?;
     ConfigError::ensure(
         list.len() <= MAX_SECRETS,
         format_args!("there are over {MAX_SECRETS} secrets"),
-    )?;
+    )
+    .about("secrets")?;
     Ok(list)
 }
 
@@ -57,7 +60,8 @@ impl<'a> List<'a> {
             ConfigError::ensure(
                 !is_quoted(first, last),
                 "the secrets are still in quotes; remove them",
-            )?;
+            )
+            .about("secrets")?;
         }
         // Supabase shows `v1,whsec_...`. Split at the comma, `v1` would be a key of one byte.
         let is_label = |index: usize| matches!(texts[index..], [(_, label), (_, secret), ..] if pasted::is_label_of(label, secret));

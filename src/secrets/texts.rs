@@ -10,8 +10,9 @@ use super::list::{List, collect};
 use super::pasted::{self, PEM_END, is_pem, strip_prefix, trim};
 use super::{ambiguous, guessable};
 use crate::crypto::KeyKind;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::KeyRules;
-use crate::{ConfigError, Scheme};
+use crate::scheme::Scheme;
 
 const MAX_FILE_BYTES: usize = 64 << 10;
 /// Says that the rest of the line is one secret. It is in the text, and not an option, so that it
@@ -65,8 +66,11 @@ impl SecretTexts {
     /// Fails for the same reasons as [`Secrets::from_file`](crate::Secrets::from_file), which also
     /// describes the format.
     pub fn from_reader(scheme: &Scheme, reader: impl Read) -> Result<Self, ConfigError> {
-        let content = read_content(reader).map_err(|error| ConfigError::new(error.to_string()))?;
-        Self::from_content(&scheme.spec().key_rules, &content, Purpose::Tool)
+        let content = read_content(reader).map_err(|error| ConfigError::new(error.to_string()));
+        let rules = &scheme.spec().key_rules;
+        content
+            .and_then(|content| Self::from_content(rules, &content, Purpose::Tool))
+            .about("secrets")
     }
 
     /// Returns the text of each secret, without surrounding white space or `danger:`.
@@ -84,13 +88,14 @@ impl SecretTexts {
             .map_err(|error| match error {
                 VarError::NotPresent => ConfigError::new(format!("{name} is not set")),
                 VarError::NotUnicode(_) => ConfigError::new(format!("{name} is not UTF-8")),
-            })?;
+            })
+            .about("secrets")?;
         let texts = if rules.takes_pem && is_pem(&list) {
             Self::from_lines(rules, &list.replace(',', "\n"), purpose)
         } else {
             Self::from_entries(rules, Entry::Item, (1..).zip(list.split(',')), purpose)
         };
-        texts.map_err(|error| error.in_field(name))
+        texts.map_err(|error| error.at(name).about("secrets"))
     }
 
     pub(super) fn from_content(

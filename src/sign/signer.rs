@@ -9,7 +9,7 @@ use super::test_event;
 use super::test_handshake::{self, TestHandshake};
 use crate::crypto::{self, Encoding, KeyKind};
 use crate::delivery::{CommitTracker, Delivery};
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::{Scheme, SecretFormat};
 use crate::secrets::{IntoSecrets, Secrets};
 use crate::store::Key;
@@ -81,7 +81,8 @@ impl Signer {
                 .flat_map(|secret| &secret.keys)
                 .all(crypto::Key::can_sign),
             "a public key cannot sign; signing needs the whsk_ private key",
-        )?;
+        )
+        .about("secrets")?;
         Ok(Self {
             secrets,
             id: None,
@@ -244,7 +245,8 @@ impl Signer {
         let secrets = self.secrets.load();
         let live = secrets.iter().filter(|secret| secret.is_live(time));
         let mut keys: Vec<&crypto::Key> = live.filter_map(|secret| secret.keys.first()).collect();
-        ConfigError::ensure(!keys.is_empty(), "no secret is valid at that time")?;
+        ConfigError::ensure(!keys.is_empty(), "no secret is valid at that time")
+            .about("secrets")?;
         if !spec.signing_style.signs_with_all {
             keys.truncate(1);
         }

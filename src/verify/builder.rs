@@ -7,9 +7,10 @@ use super::engine::Engine;
 use super::head::{HeadLimits, HeadReader};
 use super::url::Origin;
 use super::window::{Clock, Window};
+use crate::error::{Blame, ConfigError};
+use crate::scheme::Scheme;
 use crate::scheme::{Part, SignatureLocation};
 use crate::secrets::{IntoSecrets, Source};
-use crate::{ConfigError, Scheme};
 
 /// Builds a [`Verifier`] with options other than the defaults.
 ///
@@ -225,15 +226,16 @@ impl VerifierBuilder {
             ("signature_limit", signature_bytes),
             ("max_signatures", entries),
         ] {
-            ConfigError::ensure(limit > 0, format_args!("{name} must not be zero"))?;
+            ConfigError::ensure(limit > 0, format_args!("{name} must not be zero")).about(name)?;
         }
-        ConfigError::ensure(!self.window.is_zero(), "window must not be zero")?;
-        spec.dedup_key.check(spec.id.is_some())?;
+        ConfigError::ensure(!self.window.is_zero(), "window must not be zero").about("window")?;
+        spec.dedup_key.check(spec.id.is_some()).about("dedup_key")?;
         let no_origin = || {
             ConfigError::new(format!(
                 "{} signs the URL, so it needs public_origin, such as https://example.com",
                 spec.name
             ))
+            .about("public_origin")
         };
         ConfigError::ensure(
             cfg!(feature = "public-keys")
@@ -242,7 +244,8 @@ impl VerifierBuilder {
                     .iter()
                     .all(|rule| rule.confirm_url.is_none()),
             "confirm_url needs the `public-keys` feature of tower-webhook",
-        )?;
+        )
+        .about("handshakes")?;
         let origin = spec.signs(&Part::Url).then(|| {
             let origin = self.origin.filter(|origin| !origin.is_empty());
             Origin::parse(&origin.ok_or_else(no_origin)?, &self.added_prefix)
@@ -278,6 +281,7 @@ pub(crate) fn check_endpoint_id(id: &str) -> Result<&str, ConfigError> {
     ConfigError::ensure(
         !id.is_empty() && !id.contains('.'),
         "endpoint_id must not be empty or contain a dot",
-    )?;
+    )
+    .about("endpoint_id")?;
     Ok(id)
 }

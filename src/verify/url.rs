@@ -3,7 +3,7 @@
 use http::Uri;
 use http::uri::PathAndQuery;
 
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::UrlStyle;
 
 #[derive(Clone, Debug)]
@@ -25,13 +25,14 @@ impl Origin {
         let (origin, uri) = origin.ok_or_else(|| {
             ConfigError::new(
                 "public_origin must be a scheme and a host, with no query and no user, such as https://example.com",
-            )
+            ).about("public_origin")
         })?;
         let added_prefix = added_prefix.trim().trim_end_matches('/');
         ConfigError::ensure(
             added_prefix.is_empty() || added_prefix.starts_with('/'),
             "strip_path_prefix must start with a slash, as in /prod",
-        )?;
+        )
+        .about("strip_path_prefix")?;
         Ok(Self {
             stripped_prefix: uri.path().trim_end_matches('/').to_owned(),
             added_prefix: added_prefix.to_owned(),

@@ -3,13 +3,21 @@
 use std::time::Duration;
 
 use tower_webhook::store::MemoryStore;
-use tower_webhook::{Scheme, WebhookLayer, WebhookLayerBuilder as Builder};
+use tower_webhook::{DedupKey, Scheme, Secrets, WebhookLayer, WebhookLayerBuilder as Builder};
 
 use crate::support::*;
 
 /// It is refused under its own name, or else it works, through a wait and a duplicate.
 async fn works_or_is_named(name: &str, option: impl Fn(Builder) -> Builder) {
     if let Err(error) = option(standard_layer()).build() {
+        // A value can also be too large for another setting, and a store checks its own capacity.
+        let other = match name {
+            "window" => Some("retention"),
+            "body_limit" | "body_allowance" => Some("body_budget"),
+            "capacity" => None,
+            _ => Some(name),
+        };
+        assert!([Some(name), other].contains(&error.field()), "{error:?}");
         return assert_has(error, name);
     }
     let rig = Rig::new(option(standard_layer()));
@@ -121,4 +129,37 @@ fn options_that_a_scheme_has_no_use_for_are_ignored() {
         .endpoint_id("")
         .build()
         .unwrap();
+}
+
+#[test]
+fn an_error_has_its_field_and_its_reason_apart() {
+    let layer = |builder: Builder| builder.build().unwrap_err();
+    let acme = || {
+        Scheme::builder("acme")
+            .signature_header("x-signature")
+            .message("{body}")
+            .danger_no_timestamp()
+            .dedup_key(DedupKey::body_hash())
+    };
+    let no_key = Scheme::github().with_dedup_key(DedupKey::json("id"));
+    #[rustfmt::skip]
+    let cases = [
+        (layer(standard_layer().lease(Duration::ZERO)), Some("lease"), "it is 0ns, and must be"),
+        (layer(standard_layer().scope(" ")), Some("scope"), "the scope must not be blank"),
+        (layer(standard_layer().endpoint_id("a.b")), Some("endpoint_id"), "it must not be empty"),
+        (layer(builder(Scheme::twilio(), "s").public_origin("")), Some("public_origin"), "twilio signs the URL"),
+        (layer(builder(Scheme::github(), " ")), Some("secrets"), "secret 1 is empty"),
+        (layer(builder(no_key, "s")), Some("dedup_key"), "the JSON path"),
+        (layer(standard_layer().tenants(async |_| Ok(None))), None, "give either secrets or tenants"),
+        (Secrets::from_env(&Scheme::github(), "NOT_SET").unwrap_err(), Some("secrets"), "NOT_SET is not set"),
+        (Secrets::from_file(&Scheme::github(), "not-there").unwrap_err(), Some("secrets"), "not-there: "),
+        (Scheme::meta().with_verify_token(" ").unwrap_err(), Some("verify_token"), "the verify token is empty"),
+        (acme().signature_header("a b").build().unwrap_err(), Some("signature_header"), "\"a b\" is not a header name"),
+        (acme().for_each("/items").build().unwrap_err(), Some("for_each"), "it needs signature_json"),
+        (acme().message("{id}.{body}").build().unwrap_err(), Some("message"), "the message has {id}"),
+    ];
+    for (error, field, reason) in cases {
+        assert_eq!(error.field(), field, "{error}");
+        assert!(error.reason().starts_with(reason), "{}", error.reason());
+    }
 }

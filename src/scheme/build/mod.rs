@@ -15,7 +15,7 @@ use super::spec::{SigningStyle, Spec, UrlStyle};
 use super::{DedupKey, FetchedKey, HandshakeRule, Rule, Scheme, SenderRetries, condition};
 use crate::crypto::Encoding;
 use crate::delivery::{Field, Header, Template};
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 
 const TEST_EVENT: &str = r#"{"id":"{id}","type":"webhook.test","data":{"message":"Hello"}}"#;
 
@@ -28,7 +28,9 @@ pub(super) fn scheme(description: &Description) -> Result<Scheme, ConfigError> {
         .handshakes
         .iter()
         .map(|handshake| handshake.rule(has_hmac));
-    let handshakes: Vec<HandshakeRule> = field("handshakes", handshakes.collect())?;
+    let handshakes: Vec<HandshakeRule> = handshakes
+        .collect::<Result<_, _>>()
+        .in_field("handshakes")?;
     let hints = description
         .hints
         .iter()
@@ -54,28 +56,30 @@ pub(super) fn scheme(description: &Description) -> Result<Scheme, ConfigError> {
         proof,
         versions,
         key_rules,
-        fetched_key: field("fetched_key", fetched_key.transpose())?,
+        fetched_key: fetched_key.transpose().in_field("fetched_key")?,
         timestamp: places::timestamp(description)?,
         id: places::id(description)?,
         id_is_signed: description.unsigned_id_header.is_none(),
-        required: field("require", condition::rules(&description.require))?,
+        required: condition::rules(&description.require).in_field("require")?,
         url_style: UrlStyle {
             decoded: description.decode_url_chars.clone(),
             is_lenient: description.lenient_url,
         },
         sorted_form: description.sorted_form.clone(),
-        hints: field("hints", hints.collect())?,
+        hints: hints.collect::<Result<_, _>>().in_field("hints")?,
 
         dedup_key: dedup_key(description),
-        event_types: field("event_type", event_types(description))?,
+        event_types: event_types(description).in_field("event_type")?,
         keeps_headers: unsigned_event_type.is_some() || reads_head,
-        unsigned_event_type: field("unsigned_event_type", unsigned_event_type.transpose())?,
+        unsigned_event_type: unsigned_event_type
+            .transpose()
+            .in_field("unsigned_event_type")?,
         payload_field: description.payload_field.as_deref().map(Arc::from),
 
         challenge: description
             .standard_challenge
             .then(|| HeaderName::from_static("webhook-challenge")),
-        methods: field("methods", methods(description, &handshakes))?,
+        methods: methods(description, &handshakes).in_field("methods")?,
         handshakes,
         verify_token: None,
         direct_answers,
@@ -94,12 +98,10 @@ pub(super) fn scheme(description: &Description) -> Result<Scheme, ConfigError> {
         signing_style: signing_style(description)?,
     };
     safety::check(&spec, description)?;
-    field("dedup_key", spec.dedup_key.check(spec.id.is_some()))?;
+    spec.dedup_key
+        .check(spec.id.is_some())
+        .in_field("dedup_key")?;
     Ok(Scheme(Arc::new(spec)))
-}
-
-fn field<T>(name: &str, result: Result<T, ConfigError>) -> Result<T, ConfigError> {
-    result.map_err(|error| error.in_field(name))
 }
 
 fn event_types(description: &Description) -> Result<Arc<[Template]>, ConfigError> {
@@ -169,7 +171,7 @@ fn signing_style(description: &Description) -> Result<SigningStyle, ConfigError>
         signs_with_all: description.signs_with_all_secrets,
         secret_prefix: description.secret_prefix.clone(),
         content_type: or(&description.test_content_type, "application/json"),
-        headers: field("test_headers", headers.collect())?,
+        headers: headers.collect::<Result<_, _>>().in_field("test_headers")?,
         test_event: or(&description.test_event, TEST_EVENT),
     })
 }

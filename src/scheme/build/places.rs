@@ -2,10 +2,9 @@
 
 use http::HeaderName;
 
-use super::field;
 use crate::delivery::json::Path;
 use crate::delivery::{Field, Header, Template};
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::description::Description;
 use crate::scheme::{Place, TimeFormat};
 
@@ -41,8 +40,8 @@ pub(super) fn id(description: &Description) -> Result<Option<Place>, ConfigError
 pub(super) fn header(description: &Description, name: &str) -> Result<Header, ConfigError> {
     let mut header = Header::parse(name)?;
     for (name, alias) in &description.header_aliases {
-        let name = field("header_aliases", Header::parse(name))?.name;
-        let alias = field("header_aliases", Header::parse(alias))?.name;
+        let name = Header::parse(name).in_field("header_aliases")?.name;
+        let alias = Header::parse(alias).in_field("header_aliases")?.name;
         if name == header.name {
             header.alias = Some(alias);
         }
@@ -70,7 +69,7 @@ fn only(
         .filter_map(|(name, text, parse)| Some((*name, text.as_deref()?, parse)));
     match (given.next(), given.next()) {
         (None, _) => Ok(None),
-        (Some((name, text, parse)), None) => field(name, parse(description, text)).map(Some),
+        (Some((name, text, parse)), None) => parse(description, text).in_field(name).map(Some),
         (Some((first, ..)), Some((second, ..))) => Err(ConfigError::new(format!(
             "give {first} or {second}, not both"
         ))),

@@ -2,9 +2,8 @@
 
 use http::HeaderValue;
 
-use super::field;
 use crate::delivery::Field;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::description::Description;
 use crate::scheme::{Message, Part, Place, SignatureLocation, Spec};
 
@@ -20,44 +19,50 @@ pub(super) fn check(spec: &Spec, description: &Description) -> Result<(), Config
             "{unsigned_body}, so anyone could change the body; if the sender really works this \
              way, set danger_unsigned_body"
         ),
-    )?;
+    )
+    .about("danger_unsigned_body")?;
     ConfigError::ensure(
         spec.expires() || description.danger_no_timestamp,
         "the scheme has no timestamp, so replays would never expire; specify where the timestamp \
          is, or set danger_no_timestamp",
-    )?;
+    )
+    .about("danger_no_timestamp")?;
     ConfigError::ensure(
         spec.timestamp.is_none() || !description.danger_no_timestamp,
-        "danger_no_timestamp: the scheme has a timestamp",
-    )?;
+        "the scheme has a timestamp",
+    )
+    .in_field("danger_no_timestamp")?;
     for version in &spec.versions {
         let time = spec.timestamp.as_ref().map(|(place, _)| place);
         check_signed(spec, &version.message, "timestamp", time, &Part::Timestamp)?;
         let id = spec.id.as_ref().filter(|_| spec.id_is_signed);
         check_signed(spec, &version.message, "id", id, &Part::Id)?;
-        field("signature_prefix", check_prefix(spec, &version.prefix))?;
+        check_prefix(spec, &version.prefix).in_field("signature_prefix")?;
         if !description.danger_ambiguous_message {
             check_ambiguity(&version.message)?;
         }
     }
-    field("require", check_required(spec))?;
+    check_required(spec).in_field("require")?;
     check_places(spec)?;
     ConfigError::ensure(
         spec.payload_field.is_some() || !spec.signs(&Part::Payload),
         "the message has {payload}, which needs payload_field",
-    )?;
+    )
+    .about("payload_field")?;
     ConfigError::ensure(
         spec.sorted_form.is_none()
             || spec
                 .versions
                 .iter()
                 .all(|version| version.message.has(&Part::Url)),
-        "sorted_form: the body's hash is in the URL, so the message needs {url}",
-    )?;
+        "the body's hash is in the URL, so the message needs {url}",
+    )
+    .in_field("sorted_form")?;
     ConfigError::ensure(
         spec.challenge.is_none() || spec.key_rules.hmac().is_some(),
-        "standard_challenge: it needs an HMAC",
+        "it needs an HMAC",
     )
+    .in_field("standard_challenge")
 }
 
 fn check_signed(
@@ -82,11 +87,13 @@ fn check_signed(
             "the message leaves out {{{what}}}, so anyone could change the {what}; if the sender \
              does not sign it, {remedy}"
         ),
-    )?;
+    )
+    .about("message")?;
     ConfigError::ensure(
         place.is_some() || !message.has(part),
         format_args!("the message has {{{what}}}, but no header or field is specified for it"),
     )
+    .about("message")
 }
 
 fn check_ambiguity(message: &Message) -> Result<(), ConfigError> {
@@ -97,14 +104,16 @@ fn check_ambiguity(message: &Message) -> Result<(), ConfigError> {
             "the message needs a separator next to {{id}}, on the side where {{body}} is, or bytes \
              could be moved from one to the other; {ADVICE}"
         ),
-    )?;
+    )
+    .about("message")?;
     ConfigError::ensure(
         !message.is_ambiguous(),
         format_args!(
-            "message: bytes could be moved from one part of the message to another, and its \
+            "bytes could be moved from one part of the message to another, and its \
              signature would still match; {ADVICE}"
         ),
     )
+    .in_field("message")
 }
 
 /// A value that is required and not signed proves nothing.
@@ -165,7 +174,8 @@ fn check_places(spec: &Spec) -> Result<(), ConfigError> {
                     SignatureLocation::Header(_) | SignatureLocation::NumberedHeaders(_)
                 ),
             format_args!("{place} needs a signature_header that contains entries"),
-        )?;
+        )
+        .about("signature_header")?;
         let place = place.to_string();
         ConfigError::ensure(
             !taken.contains(&place),

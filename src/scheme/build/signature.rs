@@ -1,10 +1,10 @@
 //! What a description says of the signature and its keys.
 
-use super::{field, places};
+use super::places;
 use crate::crypto::{Algorithm, KeyKind};
 use crate::delivery::Field;
 use crate::delivery::json::Path;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::description::Description;
 use crate::scheme::message::unknown_placeholder;
 use crate::scheme::{
@@ -26,13 +26,15 @@ pub(super) fn proof(description: &Description) -> Result<SignatureLocation, Conf
     ConfigError::ensure(
         *jwt || description.body_hash_claim.is_none(),
         "body_hash_claim needs jwt",
-    )?;
+    )
+    .about("body_hash_claim")?;
     ConfigError::ensure(
         !signature_json.is_empty() || description.for_each.is_none(),
         "for_each needs signature_json",
-    )?;
+    )
+    .about("for_each")?;
     let is_token = algorithm(description).key_kind() == KeyKind::Plain;
-    let header = |name: &str| field("signature_header", places::header(description, name));
+    let header = |name: &str| places::header(description, name).in_field("signature_header");
     match (signature_header, &signature_json[..], custom_check) {
         (Some(name), [], None) if *jwt => Ok(SignatureLocation::Jwt {
             header: header(name)?,
@@ -50,12 +52,14 @@ pub(super) fn proof(description: &Description) -> Result<SignatureLocation, Conf
             let paths = signature_json.iter().map(|pointer| Path::parse(pointer));
             let each = description.for_each.as_deref().map(Path::parse);
             Ok(SignatureLocation::Json {
-                paths: field("signature_json", paths.collect())?,
-                each: field("for_each", each.transpose())?,
+                paths: paths.collect::<Result<_, _>>().in_field("signature_json")?,
+                each: each.transpose().in_field("for_each")?,
             })
         }
         (None, [], Some(check)) if !jwt => Ok(SignatureLocation::Custom(check.clone())),
-        (None, ..) => Err(ConfigError::new("the scheme needs a signature_header")),
+        (None, ..) => {
+            Err(ConfigError::new("the scheme needs a signature_header").about("signature_header"))
+        }
         _ => Err(ConfigError::new(
             "give only one of signature_header, signature_json and verify_with",
         )),
@@ -84,41 +88,50 @@ pub(super) fn versions(
         {
             return Err(ConfigError::new(
                 "a token, a JWT and verify_with take no message and no versions",
-            ));
+            )
+            .about(if description.message.is_some() {
+                "message"
+            } else {
+                "versions"
+            }));
         }
         SignatureLocation::Custom(_) => return Ok(Vec::new()),
         SignatureLocation::Token(_) => return Ok(vec![first(Message::default())]),
         SignatureLocation::Jwt { .. } => {
             ConfigError::ensure(
                 algorithm.jwt_name().is_some(),
-                "algorithm: a JWT takes hmac-sha256, hmac-sha512, ed25519, ecdsa-p256-raw or rsa-sha256",
-            )?;
+                "a JWT takes hmac-sha256, hmac-sha512, ed25519, ecdsa-p256-raw or rsa-sha256",
+            )
+            .in_field("algorithm")?;
             // The JWT's first two parts take the body's place.
             return Ok(vec![first(Message::parse("{body}")?)]);
         }
         _ => ConfigError::ensure(
             has_messages,
             "the scheme needs a message, such as \"{timestamp}.{body}\"",
-        )?,
+        )
+        .about("message")?,
     }
 
     let mut versions = Vec::new();
     if let Some(template) = &description.message {
-        versions.push(first(field("message", message(template, algorithm))?));
+        versions.push(first(message(template, algorithm).in_field("message")?));
     }
     for more in &description.versions {
-        let version = field("versions", version(more, &versions))?;
+        let version = version(more, &versions).in_field("versions")?;
         versions.push(version);
     }
     ConfigError::ensure(
         versions.len() <= MAX_VERSIONS,
-        format_args!("versions: there are over {MAX_VERSIONS}"),
-    )?;
+        format_args!("there are over {MAX_VERSIONS}"),
+    )
+    .in_field("versions")?;
     let is_labelled = |version: &Version| version.prefix.ends_with(',');
     ConfigError::ensure(
         versions.iter().all(is_labelled) || !versions.iter().any(is_labelled),
-        "versions: either every prefix must end in a comma, or none",
-    )?;
+        "either every prefix must end in a comma, or none",
+    )
+    .in_field("versions")?;
     // One key pair may serve many endpoints. If signatures with and without the endpoint id were
     // both accepted, the owner of another endpoint could remove the signature that has the id from
     // a delivery, and replay the delivery here.
@@ -154,13 +167,15 @@ pub(super) fn key_rules(
     let goes_with_hmac = |other| matches!(other, KeyKind::Hmac(_) | KeyKind::Ed25519);
     ConfigError::ensure(
         kinds().all(|other| other == kind || (hmac.is_some() && goes_with_hmac(other))),
-        "versions: all must use the same kind of key, except that Ed25519 may be combined with HMAC",
-    )?;
+        "all must use the same kind of key, except that Ed25519 may be combined with HMAC",
+    )
+    .in_field("versions")?;
     let is_pair = matches!(kind, KeyKind::Ecdsa | KeyKind::Rsa);
     ConfigError::ensure(
         is_pair || description.fetched_key.is_none(),
-        "fetched_key: it needs an ECDSA or RSA algorithm",
-    )?;
+        "it needs an ECDSA or RSA algorithm",
+    )
+    .in_field("fetched_key")?;
     let default_format = if kind == KeyKind::Ed25519 {
         SecretFormat::Hex
     } else {
@@ -169,16 +184,18 @@ pub(super) fn key_rules(
     let format = description.secret_format.unwrap_or(default_format);
     ConfigError::ensure(
         kind != KeyKind::Ed25519 || matches!(format, SecretFormat::Hex | SecretFormat::Base64),
-        "secret_format: an Ed25519 key must be in hex or base64",
-    )?;
+        "an Ed25519 key must be in hex or base64",
+    )
+    .in_field("secret_format")?;
     let prefixes = description
         .refuse_secret_prefixes
         .iter()
         .flat_map(|lookalike| &lookalike.prefixes);
     ConfigError::ensure(
         !prefixes.into_iter().any(String::is_empty),
-        "refuse_secret_prefixes: a prefix is empty",
-    )?;
+        "a prefix is empty",
+    )
+    .in_field("refuse_secret_prefixes")?;
     Ok(KeyRules {
         kind,
         hashes,

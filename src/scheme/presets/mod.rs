@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::SenderRetries::Automatic;
 use super::{DedupKey, Scheme, SchemeBuilder};
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 
 const MIB: usize = 1 << 20;
 /// Without this body, Adyen's older accounts send the event again. Newer ones ignore it.
@@ -40,8 +40,9 @@ fn setting<'a>(name: &str, value: &'a str) -> Result<&'a str, ConfigError> {
     let is_plain = |c: char| c.is_ascii_graphic() && !"{}\"'<>".contains(c);
     ConfigError::ensure(
         !value.is_empty() && value.chars().all(is_plain),
-        format_args!("{name}: it is empty, or contains a space, a quote or a bracket"),
-    )?;
+        "it is empty, or contains a space, a quote or a bracket",
+    )
+    .in_field(name)?;
     Ok(value)
 }
 

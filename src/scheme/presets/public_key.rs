@@ -3,7 +3,7 @@ use http::StatusCode;
 use super::{MIB, days, hours, secs, sender, setting};
 use crate::crypto::Algorithm::{EcdsaP256Der, EcdsaP256Raw, Ed25519, RsaSha1, RsaSha256};
 use crate::crypto::Encoding::Base64;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::scheme::SenderRetries::Sometimes;
 use crate::scheme::TimeFormat::{Rfc3339, Seconds};
 use crate::scheme::{
@@ -101,7 +101,7 @@ impl Scheme {
     /// Fails if `key_url` is not an HTTPS URL.
     pub fn plaid_with_key_url(key_url: &str) -> Result<Self, ConfigError> {
         let scheme = plaid(setting("key_url", key_url)?).build();
-        scheme.map_err(|error| error.in_field("key_url"))
+        scheme.in_field("key_url")
     }
 
     /// Returns the scheme for a Google Pub/Sub push subscription with authentication.
@@ -181,8 +181,9 @@ impl Scheme {
         let topic = setting("topic", topic)?;
         ConfigError::ensure(
             topic.starts_with("arn:"),
-            "topic: it must be the topic's ARN, which starts with arn:",
-        )?;
+            "it must be the topic's ARN, which starts with arn:",
+        )
+        .in_field("topic")?;
         let key = FetchedKey::new(
             "/SigningCertURL",
             &format!(r"{SNS_ORIGIN}/[A-Za-z0-9_-]+\.pem"),
