@@ -7,10 +7,7 @@ use zeroize::Zeroizing;
 use super::KeyPair;
 #[cfg(feature = "ed25519")]
 use super::ed25519::Ed25519Key;
-use super::{Algorithm, KeyKind, MacKey, Signature};
-
-/// Why a key is refused, as the rest of a sentence that starts "secret 2".
-pub(crate) type Fault = &'static str;
+use super::{Algorithm, Fault, KeyKind, MacKey, Signature};
 
 #[derive(Clone)]
 #[allow(

@@ -17,6 +17,9 @@ pub(crate) use self::algorithm::{Hash, KeyKind};
 #[cfg(feature = "public-keys")]
 pub(crate) use self::ecdsa_rsa::KeyPair;
 pub use self::encoding::Encoding;
-pub(crate) use self::key::{Fault, Key};
+pub(crate) use self::key::Key;
 pub(crate) use self::mac::MacKey;
 pub(crate) use self::signature::Signature;
+
+/// Why a key is refused, as the rest of a sentence that starts "secret 2".
+pub(crate) type Fault = &'static str;

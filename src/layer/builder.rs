@@ -8,12 +8,11 @@ use http::request::Parts;
 use http::{Response, Uri};
 
 use super::budget::BodyBudget;
-use super::endpoint::{Endpoint, SharedConfig};
+use super::endpoint::{ConfirmHook, DEFAULT_SCOPE, Endpoint, SharedConfig};
 use super::limits::RequestLimits;
 use super::response::RejectionHook;
 use super::secret_source::{LookupFn, SecretSource, TenantLookup};
 use super::tenant::Tenant;
-use super::verification::ConfirmHook;
 use super::webhook_layer::WebhookLayer;
 use crate::error::{Blame, ConfigError};
 use crate::observe::{Outcome, OutcomeHook, metrics};
@@ -571,8 +570,6 @@ impl fmt::Debug for WebhookLayerBuilder {
             .finish_non_exhaustive()
     }
 }
-
-pub(super) const DEFAULT_SCOPE: &str = "default";
 
 /// If the later of two scopes won, the order of two calls would decide which stored keys count.
 fn only_scope(scopes: &[String]) -> Result<&str, ConfigError> {

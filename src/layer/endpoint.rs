@@ -4,10 +4,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use axum_core::BoxError;
 use axum_core::body::Body;
+use futures_util::future::BoxFuture;
 use http::header::Entry;
 use http::request::Parts;
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, Response, StatusCode, Uri};
 
 use super::limits::RequestLimits;
 use super::response::{self, RejectionHook};
@@ -15,12 +17,16 @@ use super::response::{self, RejectionHook};
 use super::routes::{Routes, RoutesByScope};
 use super::secret_source::SecretSource;
 use super::sink::Sink;
-use super::verification::ConfirmHook;
 use crate::delivery::Delivery;
 use crate::observe::{LogLimit, OutcomeHook, metrics};
 use crate::process::Processor;
 use crate::rejection::Rejection;
 use crate::verify::Engine;
+
+pub(super) const DEFAULT_SCOPE: &str = "default";
+
+pub(super) type ConfirmHook =
+    Box<dyn Fn(Uri) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
 
 /// How requests are read, verified and answered. All scopes of a layer share it.
 pub(super) struct SharedConfig {

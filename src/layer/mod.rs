@@ -36,7 +36,7 @@ pub use self::tenant_cache::{TenantCache, TenantCacheBuilder};
 pub use self::webhook_layer::WebhookLayer;
 #[cfg(feature = "_sql")]
 pub(crate) use self::{
-    service::original_uri,
     sink::{Arrival, Sink, inbox_unavailable},
     task::inner_request,
+    verification::original_uri,
 };

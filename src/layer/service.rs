@@ -7,8 +7,7 @@ use axum_core::BoxError;
 use axum_core::body::Body;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::request::Parts;
-use http::{Request, Response, Uri};
+use http::{Request, Response};
 use tokio::sync::oneshot;
 use tower_service::Service;
 use tracing::Instrument;
@@ -179,13 +178,4 @@ async fn admit(processor: &Processor, delivery: &Delivery, reservation: &Reserva
         Ok(Admitted::Copy(copy)) => Box::pin(processor.wait(copy)).await,
         Err(rejection) => Turn::Refused(rejection),
     }
-}
-
-/// Returns the URI as it was before a nested router removed its prefix.
-pub(crate) fn original_uri(head: &Parts) -> &Uri {
-    #[cfg(feature = "axum")]
-    if let Some(axum::extract::OriginalUri(uri)) = head.extensions.get() {
-        return uri;
-    }
-    &head.uri
 }

@@ -4,17 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::time::Duration;
 
-use axum_core::BoxError;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use http::Uri;
 use http::request::Parts;
 
 use super::body::Upload;
 use super::endpoint::{Endpoint, SharedConfig};
 use super::limits::RequestLimits;
-use super::service::original_uri;
 use crate::delivery::{Target, VerifiedRequest};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::HandshakeRule;
@@ -23,9 +20,6 @@ use crate::verify::handshake::{self, Answer, UNSIGNED_BODY_LIMIT};
 use crate::verify::{Arrival, challenge};
 
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(10);
-
-pub(super) type ConfirmHook =
-    Box<dyn Fn(Uri) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
 
 pub(super) enum Verified {
     Delivery(VerifiedRequest),
@@ -137,4 +131,13 @@ async fn confirm(config: &SharedConfig, answer: Answer) -> Result<Verified, Reje
         );
     }
     Ok(Verified::handshake(answer))
+}
+
+/// Returns the URI as it was before a nested router removed its prefix.
+pub(crate) fn original_uri(head: &Parts) -> &Uri {
+    #[cfg(feature = "axum")]
+    if let Some(axum::extract::OriginalUri(uri)) = head.extensions.get() {
+        return uri;
+    }
+    &head.uri
 }

@@ -209,7 +209,7 @@ impl WebhookLayer {
     }
 
     pub(crate) fn has_default_scope(&self) -> bool {
-        &**self.scope() == super::builder::DEFAULT_SCOPE
+        &**self.scope() == super::endpoint::DEFAULT_SCOPE
     }
 
     pub(crate) fn scheme(&self) -> &crate::Scheme {

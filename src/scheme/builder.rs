@@ -15,6 +15,16 @@ use super::{
 use crate::crypto::{Algorithm, Encoding};
 use crate::error::ConfigError;
 
+impl Scheme {
+    /// Creates a builder that describes a sender without a preset.
+    pub fn builder(name: impl Into<String>) -> SchemeBuilder {
+        SchemeBuilder(Description {
+            name: name.into(),
+            ..Description::default()
+        })
+    }
+}
+
 /// Builds a [`Scheme`] for a sender that has no preset. The presets use this builder too.
 ///
 /// You must say where the signature is, which message is signed, where the timestamp is, and either
@@ -644,13 +654,6 @@ impl SchemeBuilder {
     /// message. The `danger_` methods allow some of these cases.
     pub fn build(self) -> Result<Scheme, ConfigError> {
         build::scheme(&self.0)
-    }
-
-    pub(super) fn new(name: String) -> Self {
-        Self(Description {
-            name,
-            ..Description::default()
-        })
     }
 
     fn with(mut self, change: impl FnOnce(&mut Description)) -> Self {

@@ -1,8 +1,29 @@
 //! The list of presets, with the facts about each sender that its scheme does not contain.
 
+use self::Constructor::{Plain, WithSettings};
 use super::Scheme;
-use super::preset::Constructor::{self, Plain, WithSettings};
-use super::preset::Preset;
+use crate::error::ConfigError;
+
+/// Each field is explained at the method of `Preset` that returns it.
+pub(super) struct CatalogRow {
+    pub(super) name: &'static str,
+    pub(super) aliases: &'static [&'static str],
+    pub(super) make: Constructor,
+    pub(super) secret: &'static str,
+    pub(super) retries: &'static str,
+    pub(super) confirmed_by: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Constructor {
+    Plain(fn() -> Scheme),
+    /// Each setting has a name, and a required setting also has an example value. The function gets
+    /// their values in that order, with an empty string for an omitted setting.
+    WithSettings(
+        &'static [(&'static str, Option<&'static str>)],
+        fn(&[&str]) -> Result<Scheme, ConfigError>,
+    ),
+}
 
 const LIBRARY: &str = "library";
 const DOCS: &str = "docs";
@@ -53,7 +74,7 @@ const PLAID: Constructor = WithSettings(&[("key_url", None)], |values| match val
 /// Each row has the name, the constructor, the secret, the retries, and the source that confirmed
 /// how the sender signs.
 #[rustfmt::skip]
-pub(super) const PRESETS: &[Preset] = &[
+pub(super) const PRESETS: &[CatalogRow] = &[
     row("standard", Plain(Scheme::standard), "the endpoint's whsec_ secret, or a whpk_ public key", "27 h at Usher; others differ", LIBRARY)
         .also(STANDARD_ALIASES),
     row("linkharbor", Plain(Scheme::linkharbor), "the endpoint's 32 hex characters", "never", LIBRARY),
@@ -126,8 +147,8 @@ const fn row(
     secret: &'static str,
     retries: &'static str,
     confirmed_by: &'static str,
-) -> Preset {
-    Preset {
+) -> CatalogRow {
+    CatalogRow {
         name,
         aliases: &[],
         make,
@@ -137,7 +158,7 @@ const fn row(
     }
 }
 
-impl Preset {
+impl CatalogRow {
     const fn also(self, aliases: &'static [&'static str]) -> Self {
         Self { aliases, ..self }
     }

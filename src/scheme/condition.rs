@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::deserialize::some_texts;
+use super::one_or_many::some_texts;
 use crate::delivery::{Field, Found, find_in_json};
 use crate::error::ConfigError;
 

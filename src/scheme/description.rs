@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
-use super::deserialize::{body_limit, dedup_key, seconds, texts};
 use super::key_rules::Lookalike;
+use super::one_or_many::texts;
 use super::spec::CustomCheck;
 use super::{
     Condition, DedupKey, FetchedKey, Handshake, SecretFormat, SenderRetries, SignatureVersion,
@@ -114,4 +114,40 @@ pub(super) struct Description {
 pub(super) struct Hint {
     pub(super) when: Condition,
     pub(super) text: String,
+}
+
+/// Deserializes one key or a list of them. With a list, a delivery uses the first key that it has.
+fn dedup_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DedupKey>, D::Error> {
+    let texts = texts(deserializer)?;
+    if texts.len() > 1
+        && texts
+            .first()
+            .is_some_and(|text| text.trim() == "danger_none")
+    {
+        return Err(de::Error::custom(
+            "danger_none cannot come before another key",
+        ));
+    }
+    let key = texts
+        .iter()
+        .map(|text| DedupKey::parse(text))
+        .reduce(DedupKey::or);
+    key.map(Some)
+        .ok_or_else(|| de::Error::custom("the list is empty; for no key, write \"danger_none\""))
+}
+
+fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let seconds = std::num::NonZeroU32::deserialize(deserializer)?;
+    Ok(Some(Duration::from_secs(seconds.get().into())))
+}
+
+/// Someone who writes `25` means MiB, and every event would get 413.
+fn body_limit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    match usize::deserialize(deserializer)? {
+        small @ ..1024 => Err(de::Error::custom(format_args!(
+            "body_limit is in bytes, and must be at least 1024; for {small} MiB write {}",
+            small << 20
+        ))),
+        bytes => Ok(Some(bytes)),
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, DeserializeSeed, IntoDeserializer, MapAccess, Visitor};
@@ -10,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::build;
 use super::description::Description;
-use super::{DedupKey, Preset, Scheme};
+use super::{Preset, Scheme};
 use crate::error::{Blame, ConfigError};
 
 /// The fields that may be combined with any preset.
@@ -185,67 +184,5 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for ValueSeed<'_, S> {
             de::Error::custom(format_args!("{}: {}", self.1, error.to_string().trim()))
         };
         self.0.deserialize(deserializer).map_err(named)
-    }
-}
-
-/// One text, or a list of them.
-pub(super) fn texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string in quotes, or a list of them")]
-    enum Texts {
-        One(String),
-        Many(Vec<String>),
-    }
-    Ok(match Texts::deserialize(deserializer)? {
-        Texts::One(text) => vec![text],
-        Texts::Many(texts) => texts,
-    })
-}
-
-pub(super) fn some_texts<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Vec<String>>, D::Error> {
-    texts(deserializer).map(Some)
-}
-
-/// Deserializes one key or a list of them. With a list, a delivery uses the first key that it has.
-pub(super) fn dedup_key<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<DedupKey>, D::Error> {
-    let texts = texts(deserializer)?;
-    if texts.len() > 1
-        && texts
-            .first()
-            .is_some_and(|text| text.trim() == "danger_none")
-    {
-        return Err(de::Error::custom(
-            "danger_none cannot come before another key",
-        ));
-    }
-    let key = texts
-        .iter()
-        .map(|text| DedupKey::parse(text))
-        .reduce(DedupKey::or);
-    key.map(Some)
-        .ok_or_else(|| de::Error::custom("the list is empty; for no key, write \"danger_none\""))
-}
-
-pub(super) fn seconds<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Duration>, D::Error> {
-    let seconds = std::num::NonZeroU32::deserialize(deserializer)?;
-    Ok(Some(Duration::from_secs(seconds.get().into())))
-}
-
-/// Someone who writes `25` means MiB, and every event would get 413.
-pub(super) fn body_limit<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<usize>, D::Error> {
-    match usize::deserialize(deserializer)? {
-        small @ ..1024 => Err(serde::de::Error::custom(format_args!(
-            "body_limit is in bytes, and must be at least 1024; for {small} MiB write {}",
-            small << 20
-        ))),
-        bytes => Ok(Some(bytes)),
     }
 }

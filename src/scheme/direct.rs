@@ -2,71 +2,9 @@
 
 use std::sync::Arc;
 
-use super::description::Description;
-use super::{Condition, Rule, Scheme};
+use super::Scheme;
+use super::spec::DirectAnswers;
 use crate::delivery::Delivery;
-use crate::error::{Blame, ConfigError};
-
-#[derive(Clone)]
-pub(crate) struct DirectAnswers {
-    /// A plural phrase for people.
-    requests: String,
-    rule: Arc<dyn Fn(&Delivery) -> bool + Send + Sync>,
-    /// Whether the rule reads more than the JSON, so that a delivery must keep its head.
-    pub(super) reads_head: bool,
-}
-
-impl DirectAnswers {
-    pub(super) fn of(description: &Description) -> Result<Option<Self>, ConfigError> {
-        let when = rules("direct_answers_when", &description.direct_answers_when)?;
-        let unless = rules("direct_answers_unless", &description.direct_answers_unless)?;
-        let is_default = description.direct_answers == Some(true);
-        ConfigError::ensure(is_default || unless.is_empty(), "it needs direct_answers")
-            .in_field("direct_answers_unless")?;
-        if !is_default && when.is_empty() {
-            return Ok(None);
-        }
-        if is_default && unless.is_empty() {
-            return Ok(Some(Self::all()));
-        }
-        let requests = description.direct_requests.as_deref();
-        let requests = requests.unwrap_or("the requests that the scheme's conditions select");
-        let reads_head = when
-            .iter()
-            .chain(&unless)
-            .any(|rule| !rule.field.is_in_json());
-        let direct = Self::new(requests, move |delivery| {
-            let holds = |rule: &Rule| rule.accepts(delivery.verified().find(&rule.field));
-            when.iter().any(holds) || (is_default && !unless.iter().any(holds))
-        });
-        Ok(Some(Self {
-            reads_head,
-            ..direct
-        }))
-    }
-
-    fn new(requests: &str, rule: impl Fn(&Delivery) -> bool + Send + Sync + 'static) -> Self {
-        Self {
-            requests: requests.to_owned(),
-            rule: Arc::new(rule),
-            reads_head: false,
-        }
-    }
-
-    fn all() -> Self {
-        Self::new("all requests", |_| true)
-    }
-}
-
-fn rules(name: &str, conditions: &[Condition]) -> Result<Vec<Rule>, ConfigError> {
-    let rules = conditions.iter().map(|condition| {
-        let rule = condition.rule()?;
-        ConfigError::ensure(!rule.field.is_in_jwt(), "the condition cannot read a JWT")?;
-        Ok(rule)
-    });
-    let rules: Result<_, ConfigError> = rules.collect();
-    rules.in_field(name)
-}
 
 /// Requests that an inbox does not store.
 impl Scheme {

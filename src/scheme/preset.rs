@@ -1,12 +1,9 @@
 use std::fmt;
+use std::str::FromStr;
 
-use super::catalog::PRESETS;
+use super::catalog::{CatalogRow, Constructor, PRESETS};
 use super::{Part, Place, Scheme, SignatureLocation, Spec};
 use crate::error::{Blame, ConfigError};
-
-/// Creates a scheme from the values of its settings, in the order of their declaration. An omitted
-/// setting is an empty string.
-pub(super) type WithSettings = fn(&[&str]) -> Result<Scheme, ConfigError>;
 
 /// Information about a sender that this crate supports.
 ///
@@ -22,29 +19,12 @@ pub(super) type WithSettings = fn(&[&str]) -> Result<Scheme, ConfigError>;
 /// # Ok::<(), tower_webhook::ConfigError>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Preset {
-    pub(super) name: &'static str,
-    pub(super) aliases: &'static [&'static str],
-    pub(super) make: Constructor,
-    pub(super) secret: &'static str,
-    pub(super) retries: &'static str,
-    pub(super) confirmed_by: &'static str,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Constructor {
-    Plain(fn() -> Scheme),
-    /// Each setting has a name. A required setting also has an example value.
-    WithSettings(
-        &'static [(&'static str, Option<&'static str>)],
-        WithSettings,
-    ),
-}
+pub struct Preset(&'static CatalogRow);
 
 impl Preset {
     /// Returns every preset, without repeating aliases.
     pub fn all() -> impl Iterator<Item = Self> {
-        PRESETS.iter().copied()
+        PRESETS.iter().map(Self)
     }
 
     /// Finds the preset that has this name or alias.
@@ -86,7 +66,7 @@ impl Preset {
         let guess = nearest.map_or(String::new(), |(_, known)| {
             format!(" (did you mean {known}?)")
         });
-        let known: Vec<&str> = Self::all().map(|preset| preset.name).collect();
+        let known: Vec<&str> = Self::all().map(|preset| preset.0.name).collect();
         Err(ConfigError::new(format!(
             "unknown scheme{guess}; the known ones are {}",
             known.join(", ")
@@ -95,12 +75,12 @@ impl Preset {
 
     /// Returns the preset's name, which is also the name of its constructor on [`Scheme`].
     pub fn name(&self) -> &'static str {
-        self.name
+        self.0.name
     }
 
     /// Returns the names of other senders that sign in the same way.
     pub fn aliases(&self) -> &'static [&'static str] {
-        self.aliases
+        self.0.aliases
     }
 
     /// Returns the names of the settings that you must supply to create the scheme.
@@ -119,7 +99,7 @@ impl Preset {
 
     /// Describes which value to copy from the sender and use as the secret.
     pub fn secret_to_copy(&self) -> &'static str {
-        self.secret
+        self.0.secret
     }
 
     /// Lists the parts of a request that the signature covers.
@@ -176,7 +156,7 @@ impl Preset {
     /// Unless [`Scheme::sender_retries`] returns `Automatic`, the text starts with `never`, `only`
     /// or `unknown`.
     pub fn retry_period(&self) -> &'static str {
-        self.retries
+        self.0.retries
     }
 
     /// Returns the kind of source that confirmed how this sender signs.
@@ -184,7 +164,7 @@ impl Preset {
     /// It is `library` for the sender's own library or source code, `docs` for the sender's own
     /// documentation, or `second-hand` if there was only a third party's description.
     pub fn confirmed_by(&self) -> &'static str {
-        self.confirmed_by
+        self.0.confirmed_by
     }
 
     pub(super) fn takes(&self, setting: &str) -> bool {
@@ -202,11 +182,11 @@ impl Preset {
             return Err(ConfigError::new(format!(
                 "{name} needs {missing}, or any of its customers could send you events; put it \
                  next to preset = \"{name}\" in a scheme file, or call Scheme::{name}",
-                name = self.name,
+                name = self.0.name,
             ))
             .about(missing));
         }
-        match self.make {
+        match self.0.make {
             Constructor::Plain(make) => Ok(make()),
             Constructor::WithSettings(settings, make) => {
                 let values = settings
@@ -218,20 +198,41 @@ impl Preset {
     }
 
     fn settings(&self) -> &'static [(&'static str, Option<&'static str>)] {
-        match self.make {
+        match self.0.make {
             Constructor::Plain(_) => &[],
             Constructor::WithSettings(settings, _) => settings,
         }
     }
 
     fn names(self) -> impl Iterator<Item = &'static str> {
-        [self.name].into_iter().chain(self.aliases.iter().copied())
+        [self.0.name]
+            .into_iter()
+            .chain(self.0.aliases.iter().copied())
     }
 }
 
 impl fmt::Debug for Preset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Preset").field(&self.name).finish()
+        f.debug_tuple("Preset").field(&self.0.name).finish()
+    }
+}
+
+impl Scheme {
+    /// Returns the scheme of each preset that needs no settings, without repeating aliases.
+    ///
+    /// [`Preset::all`] also lists the presets that need settings.
+    pub fn presets() -> impl Iterator<Item = Self> {
+        Preset::all().filter_map(|preset| preset.scheme(|_| None).ok())
+    }
+}
+
+/// Parses the name of a preset that needs no settings. It matches names as [`Preset::find`] does.
+impl FromStr for Scheme {
+    type Err = ConfigError;
+
+    fn from_str(name: &str) -> Result<Self, ConfigError> {
+        let (preset, sender) = Preset::find_sender(name)?;
+        Ok(preset.scheme(|_| None)?.for_sender(sender))
     }
 }
 

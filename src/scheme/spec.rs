@@ -8,13 +8,12 @@ use bytes::Bytes;
 use http::{HeaderName, Method, Request};
 use zeroize::Zeroizing;
 
-use super::direct::DirectAnswers;
 use super::{
     DedupKey, HandshakeRule, KeyNameRule, KeyRules, Part, Rule, SenderRetries, TimeFormat, Version,
 };
 use crate::crypto::Encoding;
 use crate::delivery::json::Path;
-use crate::delivery::{Field, Header, Template};
+use crate::delivery::{Delivery, Field, Header, Template};
 
 pub(crate) type CustomCheck = Arc<dyn Fn(&Request<Bytes>, &[u8]) -> bool + Send + Sync>;
 
@@ -200,6 +199,33 @@ impl fmt::Display for Place {
             Self::Entry(name) => write!(f, "the {name} field of the signature header"),
             Self::Field(field) => field.fmt(f),
         }
+    }
+}
+
+/// Which requests go directly to the handler.
+#[derive(Clone)]
+pub(crate) struct DirectAnswers {
+    /// A plural phrase for people.
+    pub(super) requests: String,
+    pub(super) rule: Arc<dyn Fn(&Delivery) -> bool + Send + Sync>,
+    /// Whether the rule reads more than the JSON, so that a delivery must keep its head.
+    pub(super) reads_head: bool,
+}
+
+impl DirectAnswers {
+    pub(super) fn new(
+        requests: &str,
+        rule: impl Fn(&Delivery) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            requests: requests.to_owned(),
+            rule: Arc::new(rule),
+            reads_head: false,
+        }
+    }
+
+    pub(super) fn all() -> Self {
+        Self::new("all requests", |_| true)
     }
 }
 

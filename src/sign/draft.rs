@@ -4,19 +4,17 @@ use std::borrow::Cow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Request};
+use http::{HeaderName, Request};
 use serde_json::{Value, json};
 
+use super::convert::{header_value, origin, parse_url, refused, write_time};
 use super::json_edit::{set_if_absent, slot};
-use super::test_event::write_time;
 use crate::crypto::{Algorithm, Encoding, Key};
 use crate::delivery::json::{Path, without_bom};
 use crate::delivery::{Field, Header, Target, find_in_json, payload};
 use crate::error::ConfigError;
-use crate::rejection::Rejection;
-use crate::scheme::{Part, Place, Rule, SignatureLocation, Spec, Values};
+use crate::scheme::{Place, Rule, SignatureLocation, Spec, Values};
 use crate::verify::document::Document;
-use crate::verify::url::Origin;
 use crate::verify::{Fields, form};
 
 /// How long a JWT is valid, if the scheme requires an `exp` claim.
@@ -352,35 +350,4 @@ fn signature<'a>(
     Err(ConfigError::new(
         "no version of the signature applies to this request",
     ))
-}
-
-/// The origin of `uri`, where the scheme signs it.
-pub(super) fn origin(spec: &Spec, uri: &http::Uri) -> Result<Option<Origin>, ConfigError> {
-    let incomplete = || {
-        ConfigError::new(format!(
-            "{} signs the URL, so it must start with http:// or https://",
-            spec.name
-        ))
-    };
-    spec.signs(&Part::Url)
-        .then(|| Origin::of(uri).ok_or_else(incomplete))
-        .transpose()
-}
-
-pub(super) fn parse_url(url: &str) -> Result<http::Uri, ConfigError> {
-    url.parse()
-        .map_err(|error| ConfigError::new(format!("the URL is not valid: {error}")))
-}
-
-pub(super) fn header_value(what: &str, text: &str) -> Result<HeaderValue, ConfigError> {
-    // `from_str` takes only ASCII, and a token or an id may be any UTF-8.
-    HeaderValue::from_bytes(text.as_bytes()).map_err(|_| {
-        ConfigError::new(format!(
-            "the {what} contains a character that cannot be in a header"
-        ))
-    })
-}
-
-pub(super) fn refused(rejection: Rejection) -> ConfigError {
-    ConfigError::new(rejection.to_string())
 }

@@ -1,5 +1,6 @@
 //! Signs requests as a sender would.
 
+mod convert;
 mod draft;
 mod json_edit;
 mod signer;

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 
-use super::draft::{self, Draft};
+use super::convert;
+use super::draft::Draft;
 use super::test_event;
-use super::test_handshake::{self, TestHandshake};
 use crate::crypto::{self, Encoding, KeyKind};
 use crate::delivery::{CommitTracker, Delivery};
 use crate::error::{Blame, ConfigError};
@@ -234,8 +234,8 @@ impl Signer {
         let spec = self.scheme.spec();
         let mut request = Request::new(body.into());
         *request.method_mut() = self.method.clone();
-        *request.uri_mut() = draft::parse_url(&self.url)?;
-        let content_type = draft::header_value("content type", &self.content_type)?;
+        *request.uri_mut() = convert::parse_url(&self.url)?;
+        let content_type = convert::header_value("content type", &self.content_type)?;
         request.headers_mut().insert(CONTENT_TYPE, content_type);
         let id = self.id();
         test_event::add_headers(spec, &mut request, &id, self.event_type.as_deref())?;
@@ -285,30 +285,6 @@ impl Signer {
         self.with_id(id).with_timestamp(time).sign(body)
     }
 
-    /// Creates the requests that the sender makes to test an endpoint, each with its expected
-    /// response.
-    ///
-    /// The list omits a handshake that would make the endpoint call the sender, such as the one of
-    /// SNS. It also omits a handshake that needs a [verify token](Scheme::with_verify_token), if
-    /// the scheme has no token.
-    ///
-    /// ```
-    /// use tower_webhook::{Scheme, Signer};
-    ///
-    /// let handshakes = Signer::new(Scheme::dropbox(), ["a test secret"])?.handshakes()?;
-    /// assert_eq!(handshakes[0].request.method(), "GET");
-    /// assert_eq!(handshakes[0].answer.status(), 200);
-    /// # Ok::<(), tower_webhook::ConfigError>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// Fails for the same reasons as [`sign`](Self::sign), or if no request can meet the conditions
-    /// of a handshake.
-    pub fn handshakes(&self) -> Result<Vec<TestHandshake>, ConfigError> {
-        test_handshake::all(self)
-    }
-
     /// Signs and verifies `body`, and returns a [`Delivery`] that you can pass to a handler.
     ///
     /// The timestamp may have any age.
@@ -328,7 +304,10 @@ impl Signer {
     /// request.
     pub fn delivery(&self, body: impl Into<Bytes>) -> Result<Delivery, ConfigError> {
         let request = self.sign(body)?;
-        let delivery = self.verifier()?.verify(&request).map_err(draft::refused)?;
+        let delivery = self
+            .verifier()?
+            .verify(&request)
+            .map_err(convert::refused)?;
         let Some(scope) = &self.scope else {
             return Ok(delivery);
         };
@@ -368,7 +347,8 @@ impl Signer {
         let mut verifier = Verifier::builder(self.scheme.clone())
             .secrets(self.secrets.clone())
             .window(Duration::MAX);
-        if let Some(origin) = draft::origin(self.scheme.spec(), &draft::parse_url(&self.url)?)? {
+        if let Some(origin) = convert::origin(self.scheme.spec(), &convert::parse_url(&self.url)?)?
+        {
             verifier = verifier.public_origin(origin.as_str());
         }
         if let Some(id) = &self.endpoint_id {

@@ -1,13 +1,13 @@
 //! Fills in a scheme's test event, and the headers that the sender sends beside its signature.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::Request;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::draft::header_value;
+use super::convert::{header_value, write_time};
 use super::json_edit::slot;
 use crate::delivery::{Field, Template, find_in_json};
 use crate::error::ConfigError;
@@ -77,14 +77,6 @@ fn has_no_type_field(spec: &Spec) -> ConfigError {
         "{} has no single field for the event type, so give a body or a header that has it",
         spec.name
     ))
-}
-
-pub(super) fn write_time(format: TimeFormat, time: SystemTime) -> Result<String, ConfigError> {
-    let text = time
-        .duration_since(UNIX_EPOCH)
-        .ok()
-        .and_then(|time| format.format(time));
-    text.ok_or_else(|| ConfigError::new(format!("the time cannot be written as {}", format.name())))
 }
 
 /// Returns the id if it is a number. Otherwise derives a number from it that is small enough for

@@ -5,7 +5,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, Request, Response};
 use serde_json::Value;
 
-use super::draft::{header_value, parse_url};
+use super::convert::{header_value, parse_url};
 use super::json_edit::set_if_absent;
 use super::signer::Signer;
 use crate::delivery::{FORM, Field};
@@ -48,40 +48,62 @@ pub struct TestHandshake {
     pub offers_secret: bool,
 }
 
-pub(super) fn all(signer: &Signer) -> Result<Vec<TestHandshake>, ConfigError> {
-    let spec = signer.scheme.spec();
-    let verifier = signer.verifier()?;
-    let mut handshakes = Vec::new();
-    for rule in &spec.handshakes {
-        if rule.confirm_url.is_some()
-            || (rule.verify_token.is_some() && spec.verify_token.is_none())
-        {
-            continue;
+impl Signer {
+    /// Creates the requests that the sender makes to test an endpoint, each with its expected
+    /// response.
+    ///
+    /// The list omits a handshake that would make the endpoint call the sender, such as the one of
+    /// SNS. It also omits a handshake that needs a [verify token](crate::Scheme::with_verify_token), if
+    /// the scheme has no token.
+    ///
+    /// ```
+    /// use tower_webhook::{Scheme, Signer};
+    ///
+    /// let handshakes = Signer::new(Scheme::dropbox(), ["a test secret"])?.handshakes()?;
+    /// assert_eq!(handshakes[0].request.method(), "GET");
+    /// assert_eq!(handshakes[0].answer.status(), 200);
+    /// # Ok::<(), tower_webhook::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as [`sign`](Self::sign), or if no request can meet the conditions
+    /// of a handshake.
+    pub fn handshakes(&self) -> Result<Vec<TestHandshake>, ConfigError> {
+        let spec = self.scheme.spec();
+        let verifier = self.verifier()?;
+        let mut handshakes = Vec::new();
+        for rule in &spec.handshakes {
+            if rule.confirm_url.is_some()
+                || (rule.verify_token.is_some() && spec.verify_token.is_none())
+            {
+                continue;
+            }
+            let request = request(self, rule)?;
+            let answer = verifier.answer_handshake(&request).ok_or_else(|| {
+                ConfigError::new("cannot make a request that meets the handshake's conditions")
+            })?;
+            handshakes.push(TestHandshake {
+                request,
+                answer,
+                offers_secret: rule.offers_secret.is_some(),
+            });
         }
-        let request = request(signer, rule)?;
-        let answer = verifier.answer_handshake(&request).ok_or_else(|| {
-            ConfigError::new("cannot make a request that meets the handshake's conditions")
-        })?;
-        handshakes.push(TestHandshake {
-            request,
-            answer,
-            offers_secret: rule.offers_secret.is_some(),
-        });
+        if let Some(name) = &spec.challenge {
+            let mut fields = Fields::default();
+            let challenge = header_value("challenge", &random_text())?;
+            fields.headers.insert(name, challenge);
+            let request = fields.into_request(&self.url)?;
+            // With a key pair, the challenge has a response only if the endpoint has an id.
+            let answer = verifier.answer_handshake(&request);
+            handshakes.extend(answer.map(|answer| TestHandshake {
+                request,
+                answer,
+                offers_secret: false,
+            }));
+        }
+        Ok(handshakes)
     }
-    if let Some(name) = &spec.challenge {
-        let mut fields = Fields::default();
-        let challenge = header_value("challenge", &random_text())?;
-        fields.headers.insert(name, challenge);
-        let request = fields.into_request(&signer.url)?;
-        // With a key pair, the challenge has a response only if the endpoint has an id.
-        let answer = verifier.answer_handshake(&request);
-        handshakes.extend(answer.map(|answer| TestHandshake {
-            request,
-            answer,
-            offers_secret: false,
-        }));
-    }
-    Ok(handshakes)
 }
 
 fn request(signer: &Signer, rule: &HandshakeRule) -> Result<Request<Bytes>, ConfigError> {

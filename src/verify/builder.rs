@@ -12,6 +12,22 @@ use crate::scheme::Scheme;
 use crate::scheme::{Part, SignatureLocation};
 use crate::secrets::{IntoSecrets, Source};
 
+impl Verifier {
+    /// Creates a verifier with the scheme's defaults. List the newest secret first.
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as [`VerifierBuilder::build`].
+    pub fn new(scheme: Scheme, secrets: impl IntoSecrets) -> Result<Self, ConfigError> {
+        Self::builder(scheme).secrets(secrets).build()
+    }
+
+    /// Creates a builder, to set options other than the defaults.
+    pub fn builder(scheme: Scheme) -> VerifierBuilder {
+        VerifierBuilder::new(scheme)
+    }
+}
+
 /// Builds a [`Verifier`] with options other than the defaults.
 ///
 /// ```

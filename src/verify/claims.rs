@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use http::Uri;
 
-use super::engine::Engine;
 use super::fields::Fields;
-use super::head::Head;
+use super::head::HeadReader;
+use super::window::Window;
 use super::{form, jwt};
 use crate::delivery::{Field, Found};
 use crate::rejection::{Rejection, RejectionKind as Kind};
@@ -34,11 +34,12 @@ pub(super) fn are_checked_in(spec: &Spec) -> bool {
 }
 
 pub(super) fn check<'a>(
-    engine: &Engine,
-    head: &Head<'_>,
+    spec: &Spec,
+    window: &Window,
+    reader: &HeadReader,
+    now: SystemTime,
     fields: &Fields<'a>,
 ) -> Result<Claims<'a>, Rejection> {
-    let spec = engine.scheme.spec();
     let mut claims = Claims::default();
     for rule in &spec.required {
         if !rule.accepts(fields.find(&rule.field)?) {
@@ -47,20 +48,18 @@ pub(super) fn check<'a>(
         }
     }
     if let Some(jwt) = &fields.jwt {
-        jwt::check_times(&jwt.claims, head.now, engine.window.width)?;
+        jwt::check_times(&jwt.claims, now, window.width)?;
     }
     if let Some(timestamp @ (Place::Field(field), _)) = &spec.timestamp
         && !is_time_in_signed_body(spec)
     {
         claims.time_text = fields.find(field)?.into_text();
         let text = claims.time_text.as_deref().map(str::as_bytes);
-        claims.time = Some(engine.window.check(timestamp, text, head.now)?);
+        claims.time = Some(window.check(timestamp, text, now)?);
     }
     if let Some(place @ Place::Field(field)) = &spec.id {
         claims.id = fields.find(field)?.into_text();
-        engine
-            .reader
-            .check_id(spec, place, claims.id.as_deref().map(str::as_bytes))?;
+        reader.check_id(spec, place, claims.id.as_deref().map(str::as_bytes))?;
     }
     if let SignatureLocation::Jwt {
         body_hash: Some(claim),

@@ -69,7 +69,8 @@ impl Engine {
         let json = payload.as_ref().map_or(body, |(_, json)| json);
         let mut fields = Fields::new(*target, body, json);
         fields.add_jwt(head.jwt.as_deref());
-        Ok(claims::check(self, head, &fields)?.key)
+        let spec = self.scheme.spec();
+        Ok(claims::check(spec, &self.window, &self.reader, head.now, &fields)?.key)
     }
 
     pub(crate) fn authenticate(
@@ -85,7 +86,7 @@ impl Engine {
         let mut fields = Fields::new(*target, &body, json);
         fields.add_jwt(head.jwt.as_deref());
         let claims = if claims::are_checked_in(spec) {
-            claims::check(self, head, &fields)?
+            claims::check(spec, &self.window, &self.reader, head.now, &fields)?
         } else {
             Claims::default()
         };
@@ -129,7 +130,12 @@ impl Engine {
                 })?,
         };
         if matches == 0 {
-            return Err(hints::mismatch(self, head, target, recipient));
+            // An unknown tenant must look like a known one, so no hint may depend on a tenant's
+            // settings.
+            let is_ours = recipient.tenant.is_none() && recipient.secrets.is_some();
+            let has_endpoint_id = is_ours.then_some(self.endpoint_id.is_some());
+            let offered = head.offers.iter().map(|(entry, _)| *entry);
+            return Err(hints::mismatch(spec, target, offered, has_endpoint_id));
         }
 
         let timestamp = match &spec.timestamp {

@@ -2,8 +2,6 @@
 
 use http::header::CONTENT_ENCODING;
 
-use super::engine::{Engine, Recipient};
-use super::head::Head;
 use crate::delivery::Target;
 use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::scheme::{Part, SignatureLocation, Spec, Version};
@@ -45,29 +43,25 @@ pub(super) fn no_usable_entry(spec: &Spec) -> Rejection {
     ))
 }
 
+/// `offered` has the [`Version::entry`] of each signature in the request. `has_endpoint_id` is
+/// `None` if the sender may not learn it.
 #[cold]
 pub(super) fn mismatch(
-    engine: &Engine,
-    head: &Head<'_>,
+    spec: &Spec,
     target: &Target<'_>,
-    recipient: &Recipient<'_>,
+    offered: impl Iterator<Item = usize>,
+    has_endpoint_id: Option<bool>,
 ) -> Rejection {
-    let spec = engine.scheme.spec();
     let mut detail = String::from("no signature matches a current secret");
     let coding = target.headers.get(CONTENT_ENCODING);
     if coding.is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity")) {
         detail += "; the request has a Content-Encoding, so if it was signed before it was compressed, decompress it first";
     }
-    if engine.origin.is_some() {
+    if spec.signs(&Part::Url) {
         detail += "; the URL is signed too, so public_origin and the path must match the URL that the sender calls";
     }
-    // An unknown tenant must look like a known one, so no hint may depend on a tenant's settings.
-    if recipient.tenant.is_none() && recipient.secrets.is_some() && spec.signs(&Part::EndpointId) {
-        let has_id = engine.endpoint_id.is_some();
-        let mut offered = head
-            .offers
-            .iter()
-            .filter_map(|(entry, _)| spec.versions.get(*entry));
+    if let Some(has_id) = has_endpoint_id.filter(|_| spec.signs(&Part::EndpointId)) {
+        let mut offered = offered.filter_map(|entry| spec.versions.get(entry));
         if offered.all(|version| !version.suits(has_id)) {
             detail += if has_id {
                 "; v1a signatures are not accepted while endpoint_id is set"

@@ -3,12 +3,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Request, Response};
 
-use super::{Arrival, Engine, Recipient, VerifierBuilder, challenge, handshake};
+use super::{Arrival, Engine, Recipient, challenge, handshake};
 use crate::delivery::{Delivery, Target};
-use crate::error::ConfigError;
 use crate::rejection::{Rejection, RejectionKind};
-use crate::scheme::Scheme;
-use crate::secrets::{IntoSecrets, Secrets};
+use crate::secrets::Secrets;
 
 /// Checks a request's signature and timestamp synchronously. Use it with frameworks that are not
 /// based on tower.
@@ -36,20 +34,6 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// Creates a verifier with the scheme's defaults. List the newest secret first.
-    ///
-    /// # Errors
-    ///
-    /// Fails for the same reasons as [`VerifierBuilder::build`].
-    pub fn new(scheme: Scheme, secrets: impl IntoSecrets) -> Result<Self, ConfigError> {
-        Self::builder(scheme).secrets(secrets).build()
-    }
-
-    /// Creates a builder, to set options other than the defaults.
-    pub fn builder(scheme: Scheme) -> VerifierBuilder {
-        VerifierBuilder::new(scheme)
-    }
-
     /// Verifies a request. Its body must be exactly the bytes that arrived.
     ///
     /// # Errors

@@ -1,5 +1,6 @@
 //! Turns a description into a scheme, or says which of its fields is wrong.
 
+mod direct;
 mod places;
 mod safety;
 mod signature;
@@ -10,7 +11,6 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue, Method};
 
 use super::description::Description;
-use super::direct::DirectAnswers;
 use super::spec::{SigningStyle, Spec, UrlStyle};
 use super::{DedupKey, FetchedKey, HandshakeRule, Rule, Scheme, SenderRetries, condition};
 use crate::crypto::Encoding;
@@ -40,7 +40,7 @@ pub(super) fn scheme(description: &Description) -> Result<Scheme, ConfigError> {
     let unsigned_event_type = description.unsigned_event_type.as_ref();
     let unsigned_event_type = unsigned_event_type.map(|text| places::template(description, text));
 
-    let direct_answers = DirectAnswers::of(description)?;
+    let direct_answers = direct::answers(description)?;
     let reads_head = direct_answers
         .as_ref()
         .is_some_and(|direct| direct.reads_head);

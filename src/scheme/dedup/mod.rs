@@ -1,4 +1,5 @@
 mod derive;
+mod path;
 mod syntax;
 
 use std::fmt;
@@ -51,12 +52,12 @@ impl DedupKey {
     ///
     /// A number is taken as it is written, so it is exact at any size.
     pub fn json(pointer: &str) -> Self {
-        Self::of(syntax::path(pointer).map(KeyPlace::Json))
+        Self::of(path::parse(pointer).map(KeyPlace::Json))
     }
 
     /// Like [`json`](Self::json), but only an integer is a key.
     pub fn json_integer(pointer: &str) -> Self {
-        Self::of(syntax::path(pointer).map(KeyPlace::Integer))
+        Self::of(path::parse(pointer).map(KeyPlace::Integer))
     }
 
     /// Uses the SHA-256 of the body, in hex.
