@@ -101,13 +101,13 @@ impl fmt::Display for Path {
 }
 
 /// The bytes of what stands at each of the paths asked for, in their order.
-pub(crate) type Values<'a> = SmallVec<[Option<&'a [u8]>; 2]>;
+pub(crate) type RawValues<'a> = SmallVec<[Option<&'a [u8]>; 2]>;
 
 /// Looks up all `paths` in one pass. A body that is not JSON has nothing at any path.
 pub(crate) fn find<'a, 'p>(
     body: &'a [u8],
     paths: impl IntoIterator<Item = &'p Path>,
-) -> Values<'a> {
+) -> RawValues<'a> {
     let paths: SmallVec<[&Path; 2]> = paths.into_iter().collect();
     let first = paths.iter().filter_map(|path| path.names.first());
     let first: SmallVec<[&str; 2]> = first.map(String::as_str).collect();
@@ -195,8 +195,8 @@ impl Name<'_> {
     }
 }
 
-fn children<'a>(parent: &'a [u8], names: &[&str]) -> Values<'a> {
-    let mut found: Values<'a> = smallvec![None; names.len()];
+fn children<'a>(parent: &'a [u8], names: &[&str]) -> RawValues<'a> {
+    let mut found: RawValues<'a> = smallvec![None; names.len()];
     let is_json = for_each_child(parent, |name, value| {
         for (slot, wanted) in found.iter_mut().zip(names) {
             // If a name is repeated, the last value applies, as in the senders' own sample code.

@@ -6,7 +6,7 @@ use http::{Response, StatusCode};
 use super::endpoint::Endpoint;
 use crate::observe::{OfferedSecret, Outcome, OutcomeKind, publish};
 use crate::rejection::Rejection;
-use crate::verify::handshake::Answer;
+use crate::verify::handshake::HandshakeAnswer;
 
 /// Publishes the outcome when it is dropped, so that every request has exactly one outcome.
 pub(super) struct Report {
@@ -35,7 +35,7 @@ impl Report {
         response
     }
 
-    pub(super) fn answer_handshake(mut self, answer: Answer) -> Response<Body> {
+    pub(super) fn answer_handshake(mut self, answer: HandshakeAnswer) -> Response<Body> {
         self.outcome.offered_secret = answer.offered_secret.map(OfferedSecret::new);
         self.answer(OutcomeKind::Challenge, answer.response.map(Body::from))
     }

@@ -20,7 +20,7 @@ use super::report::Report;
 use super::sink::{Arrival, Sink};
 use crate::delivery::Delivery;
 use crate::observe::OutcomeKind;
-use crate::process::{Attempt, RunResult, Slot, Start};
+use crate::process::{DeliveryAttempt, RunResult, Slot, Start};
 use crate::rejection::{Rejection, RejectionKind};
 
 /// The default body limit of axum's `Bytes`, `Json` and `Form` extractors.
@@ -95,7 +95,7 @@ impl<S, E> DeliveryTask<S, E> {
         } = self;
         async move {
             let sink = endpoint.sink_for(&delivery);
-            let mut attempt = Attempt::new(&endpoint.processor, &delivery, &mut slot);
+            let mut attempt = DeliveryAttempt::new(&endpoint.processor, &delivery, &mut slot);
             let answer = match attempt.start(reply.closed()).await {
                 Start::Run if endpoint.may_have_forgotten(&delivery) => {
                     attempt.abort().await;
@@ -131,7 +131,7 @@ async fn store<E>(
     endpoint: &Endpoint,
     head: Box<Parts>,
     delivery: &Delivery,
-    attempt: &mut Attempt<'_>,
+    attempt: &mut DeliveryAttempt<'_>,
 ) -> Answer<E> {
     let arrival = Arrival {
         scope: endpoint.processor.scope(),

@@ -20,7 +20,7 @@ type LookupResult = Result<Option<Tenant>, BoxError>;
 /// The caches store a hash, because anyone can send a name of any length.
 type NameHash = [u8; 32];
 type SharedResult = Result<Option<Tenant>, Arc<dyn std::error::Error + Send + Sync>>;
-type Lookup = Shared<BoxFuture<'static, SharedResult>>;
+type SharedLookup = Shared<BoxFuture<'static, SharedResult>>;
 
 /// The number of requests that may wait for a lookup in a spawned task. Other requests wait for a
 /// permit first, so they leave no task behind if they are cancelled.
@@ -59,7 +59,7 @@ struct Caches {
     /// Separate from `tenants`, so that a flood of invented names cannot evict real tenants.
     misses: Cache<NameHash, ()>,
     /// The lookups that are running, by name and generation. Requests for one name share one.
-    lookups: Mutex<HashMap<(NameHash, u64), Lookup>>,
+    lookups: Mutex<HashMap<(NameHash, u64), SharedLookup>>,
     /// Counts invalidations. A lookup of an older generation may have read secrets that are
     /// revoked.
     generation: RwLock<u64>,
@@ -158,7 +158,11 @@ impl Caches {
     }
 
     /// Returns the lookup that is running for this name, or else starts one.
-    async fn join_lookup(self: Arc<Self>, key: NameHash, name: String) -> Result<Lookup, BoxError> {
+    async fn join_lookup(
+        self: Arc<Self>,
+        key: NameHash,
+        name: String,
+    ) -> Result<SharedLookup, BoxError> {
         let generation = *self.generation.read().await;
         let id = (key, generation);
         if let Some(running) = self.lookups().get(&id) {
@@ -182,7 +186,7 @@ impl Caches {
         Ok(self.lookups().entry(id).or_insert_with(start).clone())
     }
 
-    fn lookups(&self) -> MutexGuard<'_, HashMap<(NameHash, u64), Lookup>> {
+    fn lookups(&self) -> MutexGuard<'_, HashMap<(NameHash, u64), SharedLookup>> {
         self.lookups.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -16,14 +16,14 @@ use crate::delivery::{Target, VerifiedRequest};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::HandshakeRule;
 use crate::timer::within;
-use crate::verify::handshake::{self, Answer, UNSIGNED_BODY_LIMIT};
-use crate::verify::{Arrival, challenge};
+use crate::verify::handshake::{self, HandshakeAnswer, UNSIGNED_BODY_LIMIT};
+use crate::verify::{RequestKind, challenge};
 
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) enum Verified {
     Delivery(VerifiedRequest),
-    Handshake(Box<Answer>),
+    Handshake(Box<HandshakeAnswer>),
 }
 
 pub(super) async fn verify(
@@ -39,10 +39,10 @@ pub(super) async fn verify(
         uri: original_uri(head),
         headers: &head.headers,
     };
-    let arrival = engine.read_head(&target);
-    let claimed = match &arrival {
-        Ok(Arrival::Delivery(claimed)) => claimed,
-        Ok(Arrival::Challenge(text)) => {
+    let kind = engine.read_head(&target);
+    let claimed = match &kind {
+        Ok(RequestKind::Delivery(claimed)) => claimed,
+        Ok(RequestKind::Challenge(text)) => {
             return Box::pin(answer_challenge(config, head, text)).await;
         }
         Err(rejection) => {
@@ -76,7 +76,7 @@ pub(super) async fn verify(
 }
 
 impl Verified {
-    fn handshake(answer: Answer) -> Self {
+    fn handshake(answer: HandshakeAnswer) -> Self {
         Self::Handshake(Box::new(answer))
     }
 }
@@ -88,7 +88,7 @@ async fn answer_challenge(
 ) -> Result<Verified, Rejection> {
     let secrets = config.secrets.find(head, &config.engine, None).await?;
     let response = challenge::answer(&config.engine, text, &secrets.recipient())?;
-    Ok(Verified::handshake(Answer {
+    Ok(Verified::handshake(HandshakeAnswer {
         response: response.map(|()| Bytes::new()),
         offered_secret: None,
         confirm_url: None,
@@ -116,7 +116,7 @@ async fn answer_unsigned(
     Err(rejection.clone())
 }
 
-async fn confirm(config: &SharedConfig, answer: Answer) -> Result<Verified, Rejection> {
+async fn confirm(config: &SharedConfig, answer: HandshakeAnswer) -> Result<Verified, Rejection> {
     if let (Some(url), Some(hook)) = (answer.confirm_url.clone(), &config.confirm) {
         let call = AssertUnwindSafe(async { hook(url).await }).catch_unwind();
         let error = match within(CONFIRM_TIMEOUT, pin!(call)).await {

@@ -28,13 +28,13 @@ const COPIES_FOR_EVERY_EVENT: usize = 4;
 
 pub(super) struct Admission {
     limit: usize,
-    state: Mutex<State>,
+    state: Mutex<AdmissionState>,
     idle: Notify,
 }
 
 #[derive(Default)]
-struct State {
-    events: HashMap<EventId, Event>,
+struct AdmissionState {
+    events: HashMap<EventId, EventInProgress>,
     tenants: TenantCounts,
     copies: usize,
     /// Numbers the copies, and the deliveries that have no key.
@@ -46,7 +46,7 @@ struct State {
 /// practice it never equals a serial number.
 type EventId = u128;
 
-struct Event {
+struct EventInProgress {
     scope: Arc<str>,
     delivery: Delivery,
     stage: Stage,
@@ -112,7 +112,7 @@ impl Admission {
             }
             Entry::Vacant(entry) => {
                 state.tenants.add(delivery.tenant(), free_slots)?;
-                entry.insert(Event {
+                entry.insert(EventInProgress {
                     scope: scope.clone(),
                     delivery: delivery.clone(),
                     stage: Stage::AwaitingStore,
@@ -167,7 +167,7 @@ impl Admission {
     }
 
     pub(super) fn unfinished(&self) -> Vec<UnfinishedDelivery> {
-        let describe = |event: &Event| UnfinishedDelivery {
+        let describe = |event: &EventInProgress| UnfinishedDelivery {
             scope: event.scope.clone(),
             delivery: event.delivery.clone(),
             is_handled: event.stage == Stage::Recording,
@@ -175,7 +175,7 @@ impl Admission {
         self.lock().events.values().map(describe).collect()
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, AdmissionState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -20,7 +20,7 @@ use crate::store::{Claim, Key};
 /// Call [`start`](Self::start) first. If it returns `Start::Run`, call either [`run`](Self::run)
 /// and [`record`](Self::record), or [`abort`](Self::abort), or [`hand_over`](Self::hand_over). Call
 /// [`finish`](Self::finish) last, after the sender has been answered.
-pub(crate) struct Attempt<'a> {
+pub(crate) struct DeliveryAttempt<'a> {
     processor: &'a Processor,
     receipt: Option<&'a CommitTracker>,
     /// A delivery with no dedup key has none.
@@ -38,7 +38,7 @@ pub(crate) enum Start {
     Cancelled,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> DeliveryAttempt<'a> {
     pub(crate) fn new(
         processor: &'a Processor,
         delivery: &'a Delivery,

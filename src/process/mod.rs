@@ -1,6 +1,6 @@
 //! Runs one delivery under a lease, and limits the work in progress. Nothing here speaks HTTP.
 //!
-//! A caller gets a [`Slot`] from the [`Processor`], and then makes an [`Attempt`] in it.
+//! A caller gets a [`Slot`] from the [`Processor`], and then makes a [`DeliveryAttempt`] in it.
 
 mod admission;
 mod attempt;
@@ -13,7 +13,7 @@ mod tenant_counts;
 mod unfinished;
 
 pub(crate) use self::admission::{Admitted, Slot, Turn, still_running};
-pub(crate) use self::attempt::{Attempt, Start};
+pub(crate) use self::attempt::{DeliveryAttempt, Start};
 pub(crate) use self::handler::RunResult;
 #[cfg(feature = "axum")]
 pub(crate) use self::processor::store_unavailable;

@@ -44,7 +44,7 @@ pub(super) enum Purpose {
 
 /// A piece of a variable, or a line of a file.
 #[derive(Clone, Copy, PartialEq)]
-enum Entry {
+enum EntryKind {
     Item,
     Line,
 }
@@ -93,7 +93,7 @@ impl SecretTexts {
         let texts = if rules.takes_pem && is_pem(&list) {
             Self::from_lines(rules, &list.replace(',', "\n"), purpose)
         } else {
-            Self::from_entries(rules, Entry::Item, (1..).zip(list.split(',')), purpose)
+            Self::from_entries(rules, EntryKind::Item, (1..).zip(list.split(',')), purpose)
         };
         texts.map_err(|error| error.at(name).about("secrets"))
     }
@@ -138,7 +138,7 @@ impl SecretTexts {
             let blocks = blocks
                 .iter()
                 .map(|(number, block)| (*number, block.as_str()));
-            return Self::from_entries(rules, Entry::Line, blocks, purpose);
+            return Self::from_entries(rules, EntryKind::Line, blocks, purpose);
         }
         let comment = numbered_lines(text).find(|(_, line)| !line.is_empty());
         if let (None, Some((number, _))) = (lines.clone().next(), comment) {
@@ -146,18 +146,18 @@ impl SecretTexts {
                 "there is no secret; line {number} is a comment, because it starts with #"
             )));
         }
-        Self::from_entries(rules, Entry::Line, lines, purpose)
+        Self::from_entries(rules, EntryKind::Line, lines, purpose)
     }
 
     fn from_entries<'a>(
         rules: &'a KeyRules,
-        entry: Entry,
+        entry: EntryKind,
         entries: impl Iterator<Item = (usize, &'a str)> + Clone,
         purpose: Purpose,
     ) -> Result<Self, ConfigError> {
         let noun = match entry {
-            Entry::Item => "secret",
-            Entry::Line => "the secret on line",
+            EntryKind::Item => "secret",
+            EntryKind::Line => "the secret on line",
         };
         let texts = entries.clone().map(|(at, text)| (at, unmarked(text)));
         let list = List::new(rules, noun, texts)?;
@@ -168,7 +168,7 @@ impl SecretTexts {
         };
         let checks = [
             (
-                entry == Entry::Line,
+                entry == EntryKind::Line,
                 ambiguous::fault_of_line as fn(&str) -> _,
             ),
             (true, ambiguous::fault_of),

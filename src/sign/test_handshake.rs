@@ -90,7 +90,7 @@ impl Signer {
             });
         }
         if let Some(name) = &spec.challenge {
-            let mut fields = Fields::default();
+            let mut fields = HandshakeDraft::default();
             let challenge = header_value("challenge", &random_text())?;
             fields.headers.insert(name, challenge);
             let request = fields.into_request(&self.url)?;
@@ -107,7 +107,7 @@ impl Signer {
 }
 
 fn request(signer: &Signer, rule: &HandshakeRule) -> Result<Request<Bytes>, ConfigError> {
-    let mut fields = Fields::default();
+    let mut fields = HandshakeDraft::default();
     let token = signer.scheme.spec().verify_token.as_ref();
     if let Some((field, token)) = rule.verify_token.as_ref().zip(token) {
         fields.put(field, token.as_str().into())?;
@@ -164,7 +164,7 @@ fn random_text() -> String {
 }
 
 #[derive(Default)]
-struct Fields {
+struct HandshakeDraft {
     method: Option<Method>,
     headers: HeaderMap,
     query: Vec<(String, String)>,
@@ -172,7 +172,7 @@ struct Fields {
     json: Value,
 }
 
-impl Fields {
+impl HandshakeDraft {
     /// A field keeps the first value that it is given.
     fn put(&mut self, field: &Field, value: Value) -> Result<(), ConfigError> {
         let text = value

@@ -16,12 +16,12 @@ use crate::delivery::json::{self, Name};
 const MAX_CHILDREN: usize = 1024;
 
 /// Why JSON is refused, as the rest of a sentence that starts "the body".
-pub(crate) type Fault = &'static str;
+pub(crate) type JsonFault = &'static str;
 
 /// A JSON value. Each object or array in it is parsed once, when a path first leads through it.
 pub(crate) struct Document<'a> {
     json: &'a [u8],
-    children: OnceCell<Result<Vec<(Name<'a>, Self)>, Fault>>,
+    children: OnceCell<Result<Vec<(Name<'a>, Self)>, JsonFault>>,
 }
 
 impl<'a> Document<'a> {
@@ -32,12 +32,12 @@ impl<'a> Document<'a> {
         }
     }
 
-    pub(crate) fn find(&self, path: &[impl AsRef<str>]) -> Result<Found<'a>, Fault> {
+    pub(crate) fn find(&self, path: &[impl AsRef<str>]) -> Result<Found<'a>, JsonFault> {
         Ok(Found::in_json(self.at(path)?.map(|value| value.json)))
     }
 
     /// The elements of the array at `path`.
-    pub(crate) fn elements(&self, path: &[String]) -> Result<Vec<&Self>, Fault> {
+    pub(crate) fn elements(&self, path: &[String]) -> Result<Vec<&Self>, JsonFault> {
         match self.at(path)? {
             Some(array) if array.json.starts_with(b"[") => Ok(array
                 .children()?
@@ -48,7 +48,7 @@ impl<'a> Document<'a> {
         }
     }
 
-    fn at(&self, path: &[impl AsRef<str>]) -> Result<Option<&Self>, Fault> {
+    fn at(&self, path: &[impl AsRef<str>]) -> Result<Option<&Self>, JsonFault> {
         let mut value = self;
         for (depth, name) in path.iter().enumerate() {
             if depth > 0 && value.json == b"null" {
@@ -62,7 +62,7 @@ impl<'a> Document<'a> {
         Ok(Some(value))
     }
 
-    fn child(&self, wanted: &str) -> Result<Option<&Self>, Fault> {
+    fn child(&self, wanted: &str) -> Result<Option<&Self>, JsonFault> {
         let mut found = None;
         for (name, value) in self.children()? {
             match name {
@@ -76,13 +76,13 @@ impl<'a> Document<'a> {
         Ok(found)
     }
 
-    fn children(&self) -> Result<&[(Name<'a>, Self)], Fault> {
+    fn children(&self) -> Result<&[(Name<'a>, Self)], JsonFault> {
         let children = self.children.get_or_init(|| take_apart(self.json));
         children.as_deref().map_err(|fault| *fault)
     }
 }
 
-fn take_apart(json: &[u8]) -> Result<Vec<(Name<'_>, Document<'_>)>, Fault> {
+fn take_apart(json: &[u8]) -> Result<Vec<(Name<'_>, Document<'_>)>, JsonFault> {
     let mut children = Vec::new();
     let is_json = json::for_each_child(json, |name, value| {
         children.push((name?, Document::new(value)));

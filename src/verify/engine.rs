@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, Request};
 
 use super::claims::{self, Claims};
 use super::fields::Fields;
-use super::head::{Arrival, Head, HeadReader};
+use super::head::{Head, HeadReader, RequestKind};
 use super::matching::{Matcher, Matches};
 use super::url::Origin;
 use super::window::Window;
@@ -52,7 +52,10 @@ impl<'a> Recipient<'a> {
 
 impl Engine {
     #[inline(always)]
-    pub(crate) fn read_head<'a>(&'a self, target: &Target<'a>) -> Result<Arrival<'a>, Rejection> {
+    pub(crate) fn read_head<'a>(
+        &'a self,
+        target: &Target<'a>,
+    ) -> Result<RequestKind<'a>, Rejection> {
         self.reader.read(self.scheme.spec(), &self.window, target)
     }
 

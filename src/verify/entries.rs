@@ -8,7 +8,7 @@ use std::iter;
 
 use crate::scheme::Version;
 
-pub(super) struct Entry<'a> {
+pub(super) struct HeaderEntry<'a> {
     pub(super) text: &'a [u8],
     /// The entry's version and its encoded signature, if the scheme knows the prefix.
     pub(super) signature: Option<(&'a Version, &'a [u8])>,
@@ -18,7 +18,7 @@ pub(super) struct Entry<'a> {
 pub(super) fn split<'a, 'l>(
     lines: &'l [&'a [u8]],
     versions: &'a [Version],
-) -> impl Iterator<Item = Entry<'a>> + use<'a, 'l> {
+) -> impl Iterator<Item = HeaderEntry<'a>> + use<'a, 'l> {
     let is_labelled = versions.iter().any(|version| version.prefix.ends_with(','));
     let mut tokens = Tokens {
         line: &[],
@@ -36,11 +36,11 @@ pub(super) fn split<'a, 'l>(
 
 /// `t=1`, `v1=A`, `sha256=A`, or a bare `A`.
 #[inline]
-pub(super) fn prefixed<'a>(text: &'a [u8], versions: &'a [Version]) -> Entry<'a> {
+pub(super) fn prefixed<'a>(text: &'a [u8], versions: &'a [Version]) -> HeaderEntry<'a> {
     let signature = versions
         .iter()
         .find_map(|version| Some((version, text.strip_prefix(version.prefix.as_bytes())?)));
-    Entry { text, signature }
+    HeaderEntry { text, signature }
 }
 
 /// A whole line, such as `Bearer A`. HTTP lets a client write that prefix in any letter case.
@@ -53,7 +53,7 @@ pub(super) fn whole<'a>(line: &'a [u8], version: &Version) -> Option<&'a [u8]> {
 
 /// `v1,A v1,B`, where the comma is inside an entry.
 #[inline]
-fn labelled<'a>(tokens: &mut Tokens<'a, '_>, versions: &'a [Version]) -> Option<Entry<'a>> {
+fn labelled<'a>(tokens: &mut Tokens<'a, '_>, versions: &'a [Version]) -> Option<HeaderEntry<'a>> {
     let find_end = |rest: &[u8]| memchr::memchr3(b',', b' ', b'\t', rest);
     let version_of = |label: &[u8]| {
         versions
@@ -68,13 +68,13 @@ fn labelled<'a>(tokens: &mut Tokens<'a, '_>, versions: &'a [Version]) -> Option<
         .next(find_end)
         .filter(|token| version_of(token).is_none())
     else {
-        return Some(Entry {
+        return Some(HeaderEntry {
             text,
             signature: None,
         });
     };
     *tokens = rest;
-    Some(Entry {
+    Some(HeaderEntry {
         text,
         signature: version_of(text).map(|version| (version, encoded)),
     })

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::document::{Document, Fault};
+use super::document::{Document, JsonFault};
 use super::jwt::Jwt;
 use crate::delivery::json::{Path, without_bom};
 use crate::delivery::{Field, Found, Target};
@@ -84,7 +84,7 @@ impl<'a> Fields<'a> {
 
     fn find_in(&self, item: &Document<'a>, field: &Field) -> Result<Found<'a>, Rejection> {
         let in_jwt =
-            |fault: Fault| Kind::SignatureMalformed.because(format!("the JWT's JSON {fault}"));
+            |fault: JsonFault| Kind::SignatureMalformed.because(format!("the JWT's JSON {fault}"));
         match (field, &self.jwt) {
             (Field::Json(path), _) => item.find(path.names()).map_err(ambiguous),
             (Field::Claim(path), Some(jwt)) => jwt.claims.find(path.names()).map_err(in_jwt),
@@ -94,6 +94,6 @@ impl<'a> Fields<'a> {
     }
 }
 
-pub(super) fn ambiguous(fault: Fault) -> Rejection {
+pub(super) fn ambiguous(fault: JsonFault) -> Rejection {
     Kind::BodyAmbiguous.because(format!("the body {fault}"))
 }

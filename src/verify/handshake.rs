@@ -20,7 +20,7 @@ use crate::secrets::Secret;
 pub(crate) const UNSIGNED_BODY_LIMIT: usize = 4 << 10;
 const MAX_ECHO_BYTES: usize = 512;
 
-pub(crate) struct Answer {
+pub(crate) struct HandshakeAnswer {
     pub(crate) response: Response<Bytes>,
     pub(crate) offered_secret: Option<String>,
     /// What must be fetched before the response is sent.
@@ -45,7 +45,7 @@ pub(crate) fn unsigned(
     spec: &Spec,
     target: &Target<'_>,
     body: &[u8],
-) -> Option<Result<Answer, Rejection>> {
+) -> Option<Result<HandshakeAnswer, Rejection>> {
     let mut handshakes = spec
         .handshakes
         .iter()
@@ -74,7 +74,7 @@ pub(crate) fn answer(
     target: &Target<'_>,
     body: &[u8],
     secret: Option<&Secret>,
-) -> Result<Answer, Rejection> {
+) -> Result<HandshakeAnswer, Rejection> {
     if let Some(field) = &rule.verify_token {
         check_token(spec, field, target.find(body, field).into_text())?;
     }
@@ -114,7 +114,7 @@ pub(crate) fn answer(
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    Ok(Answer {
+    Ok(HandshakeAnswer {
         response,
         offered_secret: rule.offers_secret.as_ref().map(short_text).transpose()?,
         confirm_url: confirm_url.transpose()?,

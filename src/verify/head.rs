@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use smallvec::SmallVec;
 
-use super::entries::{self, Entry};
+use super::entries::{self, HeaderEntry};
 use super::hints;
 use super::jwt::Jwt;
 use super::roles::{Role, Roles};
@@ -14,7 +14,7 @@ use crate::delivery::Target;
 use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::scheme::{Place, SignatureLocation, Spec, Version};
 
-pub(crate) enum Arrival<'a> {
+pub(crate) enum RequestKind<'a> {
     Delivery(Head<'a>),
     Challenge(&'a [u8]),
 }
@@ -64,7 +64,7 @@ impl HeadReader {
         spec: &'a Spec,
         window: &Window,
         target: &Target<'a>,
-    ) -> Result<Arrival<'a>, Rejection> {
+    ) -> Result<RequestKind<'a>, Rejection> {
         let mut id = Repeatable::at(spec.id_in_head());
         let mut time = Repeatable::at(spec.time_in_head());
         let mut lines: SmallVec<[&[u8]; 2]> = SmallVec::new();
@@ -76,7 +76,7 @@ impl HeadReader {
                 Some(Role::Id) => id.fill(value.as_bytes()),
                 Some(Role::Timestamp) => time.fill(value.as_bytes()),
                 Some(Role::Challenge) if self.answers_challenges => {
-                    return Ok(Arrival::Challenge(value.as_bytes()));
+                    return Ok(RequestKind::Challenge(value.as_bytes()));
                 }
                 Some(Role::Challenge) => {
                     return Err(
@@ -122,7 +122,7 @@ impl HeadReader {
         if offers.is_empty() && has_header {
             return Err(hints::no_usable_entry(spec));
         }
-        Ok(Arrival::Delivery(Head {
+        Ok(RequestKind::Delivery(Head {
             now,
             id,
             time_text: time.value.unwrap_or_default(),
@@ -151,7 +151,8 @@ impl HeadReader {
                 return Ok(());
             }
         }
-        for (index, Entry { text, signature }) in entries::split(lines, &spec.versions).enumerate()
+        for (index, HeaderEntry { text, signature }) in
+            entries::split(lines, &spec.versions).enumerate()
         {
             if index >= self.limits.entries {
                 return Err(over(spec, self.limits.entries, "entries"));

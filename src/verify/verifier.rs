@@ -3,7 +3,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Request, Response};
 
-use super::{Arrival, Engine, Recipient, challenge, handshake};
+use super::{Engine, Recipient, RequestKind, challenge, handshake};
 use crate::delivery::{Delivery, Target};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::secrets::Secrets;
@@ -42,7 +42,7 @@ impl Verifier {
     /// window.
     pub fn verify(&self, request: &Request<Bytes>) -> Result<Delivery, Rejection> {
         let target = Target::of(request);
-        let Arrival::Delivery(head) = self.engine.read_head(&target)? else {
+        let RequestKind::Delivery(head) = self.engine.read_head(&target)? else {
             return Err(RejectionKind::ChallengeRefused
                 .because("an endpoint verification challenge is not a delivery"));
         };
@@ -84,7 +84,7 @@ impl Verifier {
     /// ```
     pub fn answer_handshake(&self, request: &Request<Bytes>) -> Option<Response<Bytes>> {
         let target = Target::of(request);
-        if let Ok(Arrival::Challenge(text)) = self.engine.read_head(&target) {
+        if let Ok(RequestKind::Challenge(text)) = self.engine.read_head(&target) {
             let response = challenge::answer(&self.engine, text, &Recipient::only(&self.secrets));
             return Some(response.ok()?.map(|()| Bytes::new()));
         }

@@ -32,14 +32,14 @@ const BURST: u32 = 10;
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// `None` is a name that the sender does not know.
-type Lookup = Result<Option<Secrets>, Rejection>;
+type KeyLookup = Result<Option<Secrets>, Rejection>;
 
 pub(crate) struct KeyCache {
     scheme: Scheme,
     source: AnySource,
-    keys: Cache<String, Entry>,
+    keys: Cache<String, CachedLookup>,
     /// Separate from `keys`, so that a flood of invented names cannot evict real keys.
-    misses: Cache<String, Entry>,
+    misses: Cache<String, CachedLookup>,
     /// Stores nothing. It only merges concurrent fetches of the same name.
     fetches: Cache<String, Infallible>,
     /// When the whole burst will be available again.
@@ -47,8 +47,8 @@ pub(crate) struct KeyCache {
 }
 
 #[derive(Clone)]
-struct Entry {
-    lookup: Lookup,
+struct CachedLookup {
+    lookup: KeyLookup,
     fetched_at: Instant,
     ends_at: Instant,
 }
@@ -72,7 +72,7 @@ impl KeyCache {
     }
 
     /// `name` has passed the scheme's rule, which gave `url`.
-    pub(crate) async fn get(self: &Arc<Self>, name: String, url: Uri) -> Lookup {
+    pub(crate) async fn get(self: &Arc<Self>, name: String, url: Uri) -> KeyLookup {
         if let Some(lookup) = self.cached(&name).await {
             return lookup;
         }
@@ -84,7 +84,7 @@ impl KeyCache {
             // not cache it, so the result is returned as an error.
             let load = async { Err(cache.load(&name, url).await) };
             match cache.fetches.try_get_with_by_ref(&name, load).await {
-                Err(lookup) => Lookup::clone(&lookup),
+                Err(lookup) => KeyLookup::clone(&lookup),
                 Ok(never) => match never {},
             }
         };
@@ -92,7 +92,7 @@ impl KeyCache {
         loaded.unwrap_or_else(|_| Err(unavailable()))
     }
 
-    async fn cached(&self, name: &str) -> Option<Lookup> {
+    async fn cached(&self, name: &str) -> Option<KeyLookup> {
         for cache in [&self.keys, &self.misses] {
             if let Some(entry) = cache
                 .get(name)
@@ -105,7 +105,7 @@ impl KeyCache {
         None
     }
 
-    async fn load(&self, name: &str, url: Uri) -> Lookup {
+    async fn load(&self, name: &str, url: Uri) -> KeyLookup {
         // Another fetch may have ended since the caller looked.
         if let Some(lookup) = self.cached(name).await {
             return lookup;
@@ -132,7 +132,7 @@ impl KeyCache {
                         self.keys
                             .insert(
                                 name.to_owned(),
-                                Entry {
+                                CachedLookup {
                                     ends_at,
                                     ..stale.clone()
                                 },
@@ -168,7 +168,7 @@ impl KeyCache {
 
     /// Caches every key of a set, so that even a fetch for an invented name loads the sender's new
     /// keys.
-    async fn keep(&self, asked: &str, keys: Vec<(String, Secret)>) -> Lookup {
+    async fn keep(&self, asked: &str, keys: Vec<(String, Secret)>) -> KeyLookup {
         let mut found = None;
         for (name, secret) in keys {
             let secrets = Secrets::of(&self.scheme.spec().key_rules, vec![secret]);
@@ -200,13 +200,13 @@ impl KeyCache {
 }
 
 async fn remember(
-    cache: &Cache<String, Entry>,
+    cache: &Cache<String, CachedLookup>,
     name: &str,
-    lookup: Lookup,
+    lookup: KeyLookup,
     life: Duration,
-) -> Lookup {
+) -> KeyLookup {
     let now = Instant::now();
-    let entry = Entry {
+    let entry = CachedLookup {
         lookup: lookup.clone(),
         fetched_at: now,
         ends_at: now + life,
