@@ -64,6 +64,11 @@ impl ConfigError {
         }
     }
 
+    /// Fails if the setting `field` is zero.
+    pub(crate) fn refuse_zero(field: &str, is_zero: bool) -> Result<(), Self> {
+        Self::ensure(!is_zero, format_args!("{field} must not be zero")).about(field)
+    }
+
     /// Puts the place of the error, such as a variable or a file, before the message.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
         let message = format!("{place}: {}", self.message);

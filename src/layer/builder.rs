@@ -84,11 +84,9 @@ impl WebhookLayerBuilder {
     ///
     /// Pass a list of strings, or a [`Secrets`](crate::Secrets) handle if you want to change the
     /// secrets while the service runs.
-    pub fn secrets(self, secrets: impl IntoSecrets) -> Self {
-        Self {
-            verifier: self.verifier.secrets(secrets),
-            ..self
-        }
+    pub fn secrets(mut self, secrets: impl IntoSecrets) -> Self {
+        self.verifier = self.verifier.secrets(secrets);
+        self
     }
 
     /// Sets a function that looks up the [`Tenant`] of each request. Use it instead of
@@ -160,55 +158,43 @@ impl WebhookLayerBuilder {
     ///     .build()?;
     /// # Ok::<(), tower_webhook::ConfigError>(())
     /// ```
-    pub fn clock(self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
-        Self {
-            verifier: self.verifier.clock(clock),
-            ..self
-        }
+    pub fn clock(mut self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.verifier = self.verifier.clock(clock);
+        self
     }
 
     /// Sets how far a signed timestamp may differ from the clock. The default comes from the
     /// scheme, and is 300 s for most senders. See [`VerifierBuilder::window`].
-    pub fn window(self, window: Duration) -> Self {
-        Self {
-            verifier: self.verifier.window(window),
-            ..self
-        }
+    pub fn window(mut self, window: Duration) -> Self {
+        self.verifier = self.verifier.window(window);
+        self
     }
 
     /// Sets the origin that the sender calls, such as `https://example.com`. A scheme that signs
     /// the URL requires it. See [`VerifierBuilder::public_origin`].
-    pub fn public_origin(self, origin: impl Into<String>) -> Self {
-        Self {
-            verifier: self.verifier.public_origin(origin),
-            ..self
-        }
+    pub fn public_origin(mut self, origin: impl Into<String>) -> Self {
+        self.verifier = self.verifier.public_origin(origin);
+        self
     }
 
     /// Sets a path prefix that your platform adds and the sender did not sign. See
     /// [`VerifierBuilder::strip_path_prefix`].
-    pub fn strip_path_prefix(self, prefix: impl Into<String>) -> Self {
-        Self {
-            verifier: self.verifier.strip_path_prefix(prefix),
-            ..self
-        }
+    pub fn strip_path_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.verifier = self.verifier.strip_path_prefix(prefix);
+        self
     }
 
     /// Sets this endpoint's id, for Standard Webhooks `v2a`. See [`VerifierBuilder::endpoint_id`].
-    pub fn endpoint_id(self, id: impl Into<String>) -> Self {
-        Self {
-            verifier: self.verifier.endpoint_id(id),
-            ..self
-        }
+    pub fn endpoint_id(mut self, id: impl Into<String>) -> Self {
+        self.verifier = self.verifier.endpoint_id(id);
+        self
     }
 
     /// Sets whether the layer answers the `webhook-challenge` request of Standard Webhooks. The
     /// default is `true`. See [`VerifierBuilder::answer_challenges`].
-    pub fn answer_challenges(self, answer: bool) -> Self {
-        Self {
-            verifier: self.verifier.answer_challenges(answer),
-            ..self
-        }
+    pub fn answer_challenges(mut self, answer: bool) -> Self {
+        self.verifier = self.verifier.answer_challenges(answer);
+        self
     }
 
     /// Sets a function with which the layer confirms a subscription to the endpoint's SNS topic. By
@@ -243,29 +229,23 @@ impl WebhookLayerBuilder {
 
     /// Sets the maximum length of a delivery id. The default is 256 bytes. See
     /// [`VerifierBuilder::id_limit`].
-    pub fn id_limit(self, bytes: usize) -> Self {
-        Self {
-            verifier: self.verifier.id_limit(bytes),
-            ..self
-        }
+    pub fn id_limit(mut self, bytes: usize) -> Self {
+        self.verifier = self.verifier.id_limit(bytes);
+        self
     }
 
     /// Sets the maximum length of the signature header. The default is 8 KiB. See
     /// [`VerifierBuilder::signature_limit`].
-    pub fn signature_limit(self, bytes: usize) -> Self {
-        Self {
-            verifier: self.verifier.signature_limit(bytes),
-            ..self
-        }
+    pub fn signature_limit(mut self, bytes: usize) -> Self {
+        self.verifier = self.verifier.signature_limit(bytes);
+        self
     }
 
     /// Sets the maximum number of entries in the signature header. The default is 32 for most
     /// senders. See [`VerifierBuilder::max_signatures`].
-    pub fn max_signatures(self, entries: usize) -> Self {
-        Self {
-            verifier: self.verifier.max_signatures(entries),
-            ..self
-        }
+    pub fn max_signatures(mut self, entries: usize) -> Self {
+        self.verifier = self.verifier.max_signatures(entries);
+        self
     }
 }
 

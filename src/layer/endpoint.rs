@@ -160,15 +160,8 @@ impl Endpoint {
 
     /// The answer to an event that is stored. For most senders its body is empty.
     pub(super) fn acknowledgement(&self) -> Response<Body> {
-        Response::new(
-            self.config
-                .engine
-                .scheme
-                .spec()
-                .acknowledgement
-                .clone()
-                .into(),
-        )
+        let spec = self.config.engine.scheme.spec();
+        Response::new(spec.acknowledgement.clone().into())
     }
 
     pub(super) fn duplicate(&self) -> Response<Body> {

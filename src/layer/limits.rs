@@ -33,8 +33,7 @@ impl RequestLimits {
     pub(super) fn check(&self) -> Result<(), ConfigError> {
         check_duration("body_timeout", self.body_timeout, 1)?;
         check_duration("lookup_timeout", self.lookup_timeout, 1)?;
-        ConfigError::ensure(self.body_limit > 0, "body_limit must not be zero")
-            .about("body_limit")?;
+        ConfigError::refuse_zero("body_limit", self.body_limit == 0)?;
         ConfigError::ensure(
             self.body_limit.saturating_sub(self.body_allowance) <= self.body_budget.total,
             format_args!(

@@ -1,12 +1,9 @@
 //! Finds the secrets that a request is checked against.
 
-use std::panic::AssertUnwindSafe;
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum_core::BoxError;
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::request::Parts;
 
@@ -15,7 +12,7 @@ use crate::delivery::Target;
 use crate::error::ConfigError;
 use crate::rejection::{Rejection, RejectionKind};
 use crate::secrets::Secrets;
-use crate::timer::within;
+use crate::timer::guarded;
 use crate::verify::{Engine, Head, Recipient, check_endpoint_id};
 
 pub(super) type LookupFn =
@@ -113,13 +110,7 @@ impl TenantLookup {
     }
 
     async fn find(&self, head: &Parts, engine: &Engine) -> Result<FoundSecrets<'_>, BoxError> {
-        let lookup = async { (self.lookup)(head.clone()).await };
-        let found = match within(self.timeout, pin!(AssertUnwindSafe(lookup).catch_unwind())).await
-        {
-            Some(Ok(found)) => found?,
-            Some(Err(_)) => return Err("it panicked".into()),
-            None => return Err(format!("no answer in {:?}", self.timeout).into()),
-        };
+        let found = guarded(self.timeout, || (self.lookup)(head.clone())).await?;
         let Some(Tenant {
             name,
             secrets,

@@ -1,6 +1,5 @@
 use std::collections::HashMap;
 use std::fmt;
-use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use tracing::Instrument;
 
 use super::tenant::Tenant;
 use crate::store::MAX_DURATION;
+use crate::timer::guarded;
 
 type LookupResult = Result<Option<Tenant>, BoxError>;
 /// The caches store a hash, because anyone can send a name of any length.
@@ -195,12 +195,7 @@ impl Caches {
         if let Some(known) = self.known(key).await {
             return Ok(known);
         }
-        let lookup = AssertUnwindSafe(async { (self.lookup)(name).await }).catch_unwind();
-        let found = match tokio::time::timeout(self.timeout, lookup).await {
-            Ok(Ok(result)) => result,
-            Ok(Err(_)) => Err("it panicked".into()),
-            Err(_) => Err(format!("no answer in {:?}", self.timeout).into()),
-        }?;
+        let found = guarded(self.timeout, || (self.lookup)(name)).await?;
         let current = self.generation.read().await;
         if *current == generation {
             match &found {

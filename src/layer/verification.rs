@@ -1,11 +1,9 @@
 //! Verifies a request: reads the body, finds the keys, and calls the verification engine.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
 use http::Uri;
 use http::request::Parts;
 
@@ -15,7 +13,7 @@ use super::limits::RequestLimits;
 use crate::delivery::{Target, VerifiedRequest};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::HandshakeRule;
-use crate::timer::within;
+use crate::timer::guarded;
 use crate::verify::handshake::{self, HandshakeAnswer, UNSIGNED_BODY_LIMIT};
 use crate::verify::{RequestKind, challenge};
 
@@ -117,15 +115,10 @@ async fn answer_unsigned(
 }
 
 async fn confirm(config: &SharedConfig, answer: HandshakeAnswer) -> Result<Verified, Rejection> {
-    if let (Some(url), Some(hook)) = (answer.confirm_url.clone(), &config.confirm) {
-        let call = AssertUnwindSafe(async { hook(url).await }).catch_unwind();
-        let error = match within(CONFIRM_TIMEOUT, pin!(call)).await {
-            Some(Ok(Ok(()))) => return Ok(Verified::handshake(answer)),
-            Some(Ok(Err(error))) => error.to_string(),
-            Some(Err(_)) => "it panicked".to_owned(),
-            None => format!("no answer in {CONFIRM_TIMEOUT:?}"),
-        };
-        tracing::error!(error, "cannot confirm the subscription");
+    if let (Some(url), Some(hook)) = (answer.confirm_url.clone(), &config.confirm)
+        && let Err(error) = guarded(CONFIRM_TIMEOUT, || hook(url)).await
+    {
+        tracing::error!(error = error.to_string(), "cannot confirm the subscription");
         return Err(
             RejectionKind::ConfirmationFailed.because("the subscription cannot be confirmed now")
         );

@@ -64,8 +64,7 @@ impl Settings {
             ),
         )
         .about("retention")?;
-        ConfigError::ensure(self.max_in_progress > 0, "max_in_progress must not be zero")
-            .about("max_in_progress")
+        ConfigError::refuse_zero("max_in_progress", self.max_in_progress == 0)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::HeaderValue;
+use serde_json::Value;
 
 use crate::error::ConfigError;
 use crate::rejection::Rejection;
@@ -46,4 +47,20 @@ pub(super) fn write_time(format: TimeFormat, time: SystemTime) -> Result<String,
         .ok()
         .and_then(|time| format.format(time));
     text.ok_or_else(|| ConfigError::new(format!("the time cannot be written as {}", format.name())))
+}
+
+/// Senders and JWT libraries write times as numbers, and flags as booleans.
+pub(super) fn json_value(text: &str) -> Value {
+    let literal = text.parse().ok();
+    let literal = literal.filter(|value: &Value| value.is_u64() || value.is_boolean());
+    literal.unwrap_or_else(|| text.into())
+}
+
+/// Parses `url` with more parameters at the end of its query.
+pub(super) fn with_query(url: &str, query: &str) -> Result<http::Uri, ConfigError> {
+    match query {
+        "" => parse_url(url),
+        _ if url.contains('?') => parse_url(&format!("{url}&{query}")),
+        _ => parse_url(&format!("{url}?{query}")),
+    }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderName, Request};
 use serde_json::{Value, json};
 
-use super::convert::{header_value, origin, parse_url, refused, write_time};
+use super::convert::{header_value, json_value, origin, refused, with_query, write_time};
 use super::json_edit::{set_if_absent, slot};
 use crate::crypto::{Algorithm, Encoding, Key};
 use crate::delivery::json::{Path, without_bom};
@@ -179,15 +179,7 @@ impl<'a> Draft<'a> {
             (Field::Json(path), Some(json)) => set_if_absent(json, path.names(), text.into()),
             (Field::Jwt(path), _) => set_if_absent(&mut self.jwt_header, path.names(), text.into()),
             (Field::Claim(path), _) => {
-                // JWT libraries want times as numbers, and flags as booleans.
-                let literal = serde_json::from_str(text)
-                    .ok()
-                    .filter(|value: &Value| value.is_u64() || value.is_boolean());
-                set_if_absent(
-                    &mut self.claims,
-                    path.names(),
-                    literal.unwrap_or(text.into()),
-                )
+                set_if_absent(&mut self.claims, path.names(), json_value(text))
             }
             _ => Ok(()),
         }
@@ -266,10 +258,8 @@ impl<'a> Draft<'a> {
             return Ok(self.request.body().clone());
         };
         if !Target::of(&self.request).is_form() {
-            let uri = self.request.uri();
-            let joint = if uri.query().is_some() { '&' } else { '?' };
-            let hash = form::hash(self.request.body());
-            *self.request.uri_mut() = parse_url(&format!("{uri}{joint}{parameter}={hash}"))?;
+            let query = format!("{parameter}={}", form::hash(self.request.body()));
+            *self.request.uri_mut() = with_query(&self.request.uri().to_string(), &query)?;
         }
         let signed = form::signed_part(&Target::of(&self.request), self.request.body(), parameter);
         signed.map(Bytes::from).map_err(refused)

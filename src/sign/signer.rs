@@ -111,18 +111,12 @@ impl Signer {
     /// # Ok::<(), tower_webhook::ConfigError>(())
     /// ```
     pub fn with_id(&self, id: impl Into<String>) -> Self {
-        Self {
-            id: Some(id.into()),
-            ..self.clone()
-        }
+        self.with(|signer| signer.id = Some(id.into()))
     }
 
     /// Returns a signer that gives every request this timestamp. The default is the current time.
     pub fn with_timestamp(&self, timestamp: SystemTime) -> Self {
-        Self {
-            timestamp: Some(timestamp),
-            ..self.clone()
-        }
+        self.with(|signer| signer.timestamp = Some(timestamp))
     }
 
     /// Returns a signer that addresses its requests to this URL. The default is
@@ -130,28 +124,19 @@ impl Signer {
     ///
     /// A path alone is enough, unless the scheme signs the URL.
     pub fn with_url(&self, url: impl Into<String>) -> Self {
-        Self {
-            url: url.into(),
-            ..self.clone()
-        }
+        self.with(|signer| signer.url = url.into())
     }
 
     /// Returns a signer that uses this HTTP method. The default is POST.
     pub fn with_method(&self, method: Method) -> Self {
-        Self {
-            method,
-            ..self.clone()
-        }
+        self.with(|signer| signer.method = method)
     }
 
     /// Returns a signer that sends this `Content-Type`.
     ///
     /// The default is the sender's own: JSON for most senders, and a form for Twilio.
     pub fn with_content_type(&self, content_type: impl Into<String>) -> Self {
-        Self {
-            content_type: content_type.into(),
-            ..self.clone()
-        }
+        self.with(|signer| signer.content_type = content_type.into())
     }
 
     /// Returns a signer that gives its events this type.
@@ -167,10 +152,7 @@ impl Signer {
     /// # Ok::<(), tower_webhook::ConfigError>(())
     /// ```
     pub fn with_event_type(&self, event_type: impl Into<String>) -> Self {
-        Self {
-            event_type: Some(event_type.into()),
-            ..self.clone()
-        }
+        self.with(|signer| signer.event_type = Some(event_type.into()))
     }
 
     /// Returns a signer that sends this header.
@@ -178,18 +160,13 @@ impl Signer {
     /// It replaces a header of the same name that the signer sends by default. It cannot replace
     /// the headers of the signature, the id or the timestamp.
     pub fn with_header(&self, name: HeaderName, value: HeaderValue) -> Self {
-        let mut signer = self.clone();
-        signer.headers.append(name, value);
-        signer
+        self.with(|signer| _ = signer.headers.append(name, value))
     }
 
     /// Returns a signer whose Ed25519 keys make Standard Webhooks `v2a` signatures for this
     /// endpoint. The default is `v1a` signatures.
     pub fn with_endpoint_id(&self, id: impl Into<String>) -> Self {
-        Self {
-            endpoint_id: Some(id.into()),
-            ..self.clone()
-        }
+        self.with(|signer| signer.endpoint_id = Some(id.into()))
     }
 
     /// Returns a signer whose [`delivery`](Self::delivery) can be committed, as if it had come
@@ -211,10 +188,7 @@ impl Signer {
     /// # Ok::<(), tower_webhook::ConfigError>(())
     /// ```
     pub fn with_scope(&self, scope: impl Into<String>) -> Self {
-        Self {
-            scope: Some(scope.into()),
-            ..self.clone()
-        }
+        self.with(|signer| signer.scope = Some(scope.into()))
     }
 
     /// Creates a signed request with this body.
@@ -355,6 +329,12 @@ impl Signer {
             verifier = verifier.endpoint_id(id);
         }
         verifier.build()
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Self)) -> Self {
+        let mut signer = self.clone();
+        change(&mut signer);
+        signer
     }
 
     fn id(&self) -> String {

@@ -5,7 +5,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Method, Request, Response};
 use serde_json::Value;
 
-use super::convert::{header_value, parse_url};
+use super::convert::{header_value, json_value, with_query};
 use super::json_edit::set_if_absent;
 use super::signer::Signer;
 use crate::delivery::{FORM, Field};
@@ -114,9 +114,7 @@ fn request(signer: &Signer, rule: &HandshakeRule) -> Result<Request<Bytes>, Conf
     }
     for condition in &rule.when {
         if let Some(text) = condition.example() {
-            let literal = text.parse().ok();
-            let literal = literal.filter(|value: &Value| value.is_u64() || value.is_boolean());
-            fields.put(&condition.field, literal.unwrap_or(text.into()))?;
+            fields.put(&condition.field, json_value(text))?;
         }
     }
     for field in rule.echo.iter().chain(&rule.offers_secret) {
@@ -214,11 +212,7 @@ impl HandshakeDraft {
             self.headers.entry(CONTENT_TYPE).or_insert(content_type);
             *request.body_mut() = body.into();
         }
-        *request.uri_mut() = match (&self.query[..], url.contains('?')) {
-            ([], _) => parse_url(url)?,
-            (query, true) => parse_url(&format!("{url}&{}", encode(query)))?,
-            (query, false) => parse_url(&format!("{url}?{}", encode(query)))?,
-        };
+        *request.uri_mut() = with_query(url, &encode(&self.query))?;
         *request.method_mut() = self.method.unwrap_or(Method::POST);
         *request.headers_mut() = self.headers;
         Ok(request)

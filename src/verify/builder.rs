@@ -232,19 +232,10 @@ impl VerifierBuilder {
     /// Builds everything except the secrets, because the layer may look those up for each request.
     pub(crate) fn engine(self) -> Result<Engine, ConfigError> {
         let spec = self.scheme.spec();
-        let HeadLimits {
-            id_bytes,
-            signature_bytes,
-            entries,
-        } = self.limits;
-        for (name, limit) in [
-            ("id_limit", id_bytes),
-            ("signature_limit", signature_bytes),
-            ("max_signatures", entries),
-        ] {
-            ConfigError::ensure(limit > 0, format_args!("{name} must not be zero")).about(name)?;
-        }
-        ConfigError::ensure(!self.window.is_zero(), "window must not be zero").about("window")?;
+        ConfigError::refuse_zero("id_limit", self.limits.id_bytes == 0)?;
+        ConfigError::refuse_zero("signature_limit", self.limits.signature_bytes == 0)?;
+        ConfigError::refuse_zero("max_signatures", self.limits.entries == 0)?;
+        ConfigError::refuse_zero("window", self.window.is_zero())?;
         spec.dedup_key.check(spec.id.is_some()).about("dedup_key")?;
         let no_origin = || {
             ConfigError::new(format!(

@@ -6,10 +6,8 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, Uri};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 
-use crate::crypto::Key;
+use crate::crypto::{Key, Signature};
 use crate::delivery::{Field, Target};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::handshake::{ECHO, SIGNATURE};
@@ -133,9 +131,11 @@ fn check_token(spec: &Spec, field: &Field, shown: Option<Cow<'_, str>>) -> Resul
         .verify_token
         .as_ref()
         .ok_or_else(|| refused("this endpoint has no verify_token".into()))?;
-    // Compare digests, so that the timing does not reveal the token's length.
-    let shown = Sha256::digest(shown.unwrap_or_default().as_bytes());
-    if shown[..].ct_eq(&Sha256::digest(expected.as_bytes())).into() {
+    let shown = Signature::of_token(shown.unwrap_or_default().as_bytes());
+    if Signature::of_token(expected.as_bytes())
+        .matches(&shown)
+        .into()
+    {
         Ok(())
     } else {
         Err(refused(format!(

@@ -1,16 +1,14 @@
 //! Caches fetched keys, and limits the work that an attacker can cause with invented key names.
 
 use std::convert::Infallible;
-use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum_core::BoxError;
-use futures_util::FutureExt;
 use http::Uri;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::answer;
@@ -18,6 +16,7 @@ use super::source::{AnySource, KeyRequest};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::Scheme;
 use crate::secrets::{Secret, Secrets};
+use crate::timer::guarded;
 
 const CAPACITY: u64 = 1000;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -129,15 +128,11 @@ impl KeyCache {
                 match known.filter(|entry| entry.fetched_at.elapsed() < STALE_LIFE) {
                     Some(stale) => {
                         let ends_at = Instant::now() + MISS_LIFE;
-                        self.keys
-                            .insert(
-                                name.to_owned(),
-                                CachedLookup {
-                                    ends_at,
-                                    ..stale.clone()
-                                },
-                            )
-                            .await;
+                        let entry = CachedLookup {
+                            ends_at,
+                            ..stale.clone()
+                        };
+                        self.keys.insert(name.to_owned(), entry).await;
                         stale.lookup
                     }
                     None => remember(&self.misses, name, Err(unavailable()), FAILURE_LIFE).await,
@@ -155,11 +150,7 @@ impl KeyCache {
             post: rule.and_then(|rule| rule.post.clone()),
             unknown_when: rule.and_then(|rule| rule.unknown_when.clone()),
         };
-        let fetch = AssertUnwindSafe((self.source.0)(request)).catch_unwind();
-        let fetched = timeout(FETCH_TIMEOUT, fetch)
-            .await
-            .map_err(|_| format!("no answer in {FETCH_TIMEOUT:?}"))?;
-        let Some(answer) = fetched.map_err(|_| "the key source panicked")?? else {
+        let Some(answer) = guarded(FETCH_TIMEOUT, || (self.source.0)(request)).await? else {
             return Ok(Vec::new());
         };
         answer::keys(spec.key_rules.kind, name, &answer)
