@@ -342,3 +342,24 @@ async fn a_retry_from_postmark_is_known_by_its_trace_id() {
         assert_eq!(rig.runs() - runs, due, "{trace:?}");
     }
 }
+
+#[test]
+fn a_joined_key_with_a_number_at_any_of_its_paths_also_has_its_fallback() {
+    let first = DedupKey::json("/a").or(DedupKey::json("/b"));
+    let key = first.and(DedupKey::json("/c")).or(DedupKey::json("/d"));
+    let signer = Signer::new(Scheme::github().with_dedup_key(key), ["secret"]).unwrap();
+    #[rustfmt::skip]
+    let cases = [
+        (r#"{"a":"x","c":"y","d":"z"}"#, r#"["x","y"]"#, None),
+        (r#"{"a":"x","c":2,"d":"z"}"#, r#"["x","2"]"#, Some("z")),
+        (r#"{"b":1,"c":"y","d":"z"}"#, r#"["1","y"]"#, Some("z")),
+        (r#"{"a":"x","b":1,"c":"y","d":"z"}"#, r#"["x","y"]"#, Some("z")),
+        (r#"{"a":1,"c":"y"}"#, r#"["1","y"]"#, None),
+        (r#"{"a":1,"d":"z"}"#, "z", None),
+    ];
+    for (body, key, earlier) in cases {
+        let delivery = signer.delivery(body).unwrap();
+        let keys = (delivery.dedup_key(), delivery.earlier_dedup_key());
+        assert_eq!(keys, (Some(key), earlier), "{body}");
+    }
+}

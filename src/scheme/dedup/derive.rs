@@ -1,10 +1,12 @@
 //! Finds the key of a verified request.
 
+use std::cell::OnceCell;
+
 use http::HeaderMap;
 use sha2::{Digest, Sha256};
 
 use super::{Closure, DedupKey, KeyPlace};
-use crate::delivery::json::{self, Path};
+use crate::delivery::json::{self, Path, RawValues};
 use crate::delivery::{Delivery, KeyText, VerifiedRequest};
 
 impl DedupKey {
@@ -14,16 +16,7 @@ impl DedupKey {
         verified: &VerifiedRequest,
         headers: &HeaderMap,
     ) -> Option<KeyText> {
-        // Skip the JSON parse if a quick search shows that the body cannot give a key other than
-        // the id. This is the case for LinkHarbor, unless the event was resent.
-        if let (Some(id), [before @ .., KeyPlace::Id]) = (&verified.id, &self.0[..])
-            && before.iter().all(
-                |place| matches!(place, KeyPlace::Json(path) if path.is_absent_or_equals(id, verified.json())),
-            )
-        {
-            return Some(KeyText::SameAsId);
-        }
-        search(&self.0, verified, headers)
+        KeySearch::new(self, verified, headers).key()
     }
 
     /// Returns the plain key, if `text` is a key that [`within`](Self::within) has made.
@@ -35,58 +28,107 @@ impl DedupKey {
     }
 }
 
-fn search(places: &[KeyPlace], verified: &VerifiedRequest, headers: &HeaderMap) -> Option<KeyText> {
-    let body = verified.json();
-    // One parse finds all paths, and each place that has a path takes the next value.
-    let paths = places.iter().filter_map(path);
-    let mut values = None;
-    let mut next_value = || {
-        values
-            .get_or_insert_with(|| json::find(body, paths.clone()).into_iter())
-            .next()?
-    };
-    let mut rest = places;
-    while let Some(place) = rest.split_off_first() {
-        let key = match place {
-            KeyPlace::Id => verified.id.is_some().then_some(KeyText::SameAsId),
-            KeyPlace::Unless(rule) if rule.holds_in_json(body) => return None,
-            KeyPlace::Unless(_) | KeyPlace::Invalid(_) => None,
-            KeyPlace::Header(name) => headers
-                .get(name)
-                .and_then(|value| own(str::from_utf8(value.as_bytes()).ok()?)),
-            KeyPlace::Json(_) => next_value().and_then(|value| match json::number(value) {
-                // A store may hold this event under the fallback, which is its key wherever only
-                // strings count.
-                Some(number) => Some(with_earlier(number.into(), search(rest, verified, headers))),
-                None => own(json::string(value)?),
-            }),
-            KeyPlace::Integer(_) => next_value().and_then(json::integer).and_then(own),
-            KeyPlace::Joined(parts) => {
-                let keys = parts.iter().map(|part| part.derive(verified, headers));
-                let keys: Option<Vec<KeyText>> = keys.collect();
-                keys.and_then(|keys| join(&keys, verified)).map(|key| {
-                    let has_earlier = !rest.is_empty() && has_number(parts, verified);
-                    let fallback = has_earlier.then(|| search(rest, verified, headers));
-                    with_earlier(key, fallback.flatten())
-                })
-            }
-            KeyPlace::Within { key, app } => key.derive(verified, headers).map(|plain| {
-                let app = app.derive(verified, headers);
-                match app.and_then(|app| join([&plain, &app], verified)) {
-                    Some(joined) => with_earlier(joined, Some(plain)),
-                    None => plain,
-                }
-            }),
-            KeyPlace::BodyHash => own(const_hex::encode(Sha256::digest(&verified.body))),
-            KeyPlace::Closure(Closure(key)) => {
-                key(&Delivery::new(verified.clone(), None)).and_then(own)
-            }
-        };
-        if key.is_some() {
-            return key;
+/// The search for one key in one request.
+struct KeySearch<'a> {
+    places: &'a [KeyPlace],
+    verified: &'a VerifiedRequest,
+    headers: &'a HeaderMap,
+    /// What the body has at each path among `places`. One parse finds them all.
+    values: OnceCell<RawValues<'a>>,
+}
+
+impl<'a> KeySearch<'a> {
+    #[inline]
+    fn new(key: &'a DedupKey, verified: &'a VerifiedRequest, headers: &'a HeaderMap) -> Self {
+        Self {
+            places: &key.0,
+            verified,
+            headers,
+            values: OnceCell::new(),
         }
     }
-    None
+
+    #[inline]
+    fn key(&self) -> Option<KeyText> {
+        // Skip the JSON parse if a quick search shows that the body cannot give a key other than
+        // the id. This is the case for LinkHarbor, unless the event was resent.
+        if let (Some(id), [before @ .., KeyPlace::Id]) = (&self.verified.id, self.places)
+            && before.iter().all(
+                |place| matches!(place, KeyPlace::Json(path) if path.is_absent_or_equals(id, self.verified.json())),
+            )
+        {
+            return Some(KeyText::SameAsId);
+        }
+        self.first_from(0)
+    }
+
+    /// The key of the first place that has one, from the index `start` on.
+    fn first_from(&self, start: usize) -> Option<KeyText> {
+        let (verified, headers) = (self.verified, self.headers);
+        for (index, place) in self.places.iter().enumerate().skip(start) {
+            // A store may hold an event whose key has a number under its fallback, which is its key
+            // wherever only strings count.
+            let fallback = || self.first_from(index + 1);
+            let key = match place {
+                KeyPlace::Id => verified.id.is_some().then_some(KeyText::SameAsId),
+                KeyPlace::Unless(rule) if rule.holds_in_json(verified.json()) => return None,
+                KeyPlace::Unless(_) | KeyPlace::Invalid(_) => None,
+                KeyPlace::Header(name) => headers
+                    .get(name)
+                    .and_then(|value| own(str::from_utf8(value.as_bytes()).ok()?)),
+                KeyPlace::Json(_) => {
+                    self.value(index)
+                        .and_then(|value| match json::number(value) {
+                            Some(number) => Some(with_earlier(number.into(), fallback())),
+                            None => own(json::string(value)?),
+                        })
+                }
+                KeyPlace::Integer(_) => self.value(index).and_then(json::integer).and_then(own),
+                KeyPlace::Joined(parts) => {
+                    let has_fallback = index + 1 < self.places.len();
+                    let mut has_earlier = false;
+                    let keys = parts.iter().map(|part| {
+                        let search = Self::new(part, verified, headers);
+                        let key = search.key()?;
+                        has_earlier = has_earlier || (has_fallback && search.has_number());
+                        Some(key)
+                    });
+                    let keys: Option<Vec<KeyText>> = keys.collect();
+                    let key = keys.and_then(|keys| join(&keys, verified));
+                    key.map(|key| with_earlier(key, has_earlier.then(fallback).flatten()))
+                }
+                KeyPlace::Within { key, app } => key.derive(verified, headers).map(|plain| {
+                    let app = app.derive(verified, headers);
+                    match app.and_then(|app| join([&plain, &app], verified)) {
+                        Some(joined) => with_earlier(joined, Some(plain)),
+                        None => plain,
+                    }
+                }),
+                KeyPlace::BodyHash => own(const_hex::encode(Sha256::digest(&verified.body))),
+                KeyPlace::Closure(Closure(key)) => {
+                    key(&Delivery::new(verified.clone(), None)).and_then(own)
+                }
+            };
+            if key.is_some() {
+                return key;
+            }
+        }
+        None
+    }
+
+    /// What the body has at the path of the place with this index.
+    fn value(&self, index: usize) -> Option<&'a [u8]> {
+        let paths = |end| self.places.iter().take(end).filter_map(path);
+        let find = || json::find(self.verified.json(), paths(self.places.len()));
+        *self.values.get_or_init(find).get(paths(index).count())?
+    }
+
+    /// Whether any JSON path leads to a number, also one after the place that gave the key.
+    fn has_number(&self) -> bool {
+        self.places.iter().enumerate().any(|(index, place)| {
+            matches!(place, KeyPlace::Json(_)) && self.value(index).and_then(json::number).is_some()
+        })
+    }
 }
 
 fn path(place: &KeyPlace) -> Option<&Path> {
@@ -94,17 +136,6 @@ fn path(place: &KeyPlace) -> Option<&Path> {
         KeyPlace::Json(path) | KeyPlace::Integer(path) => Some(path),
         _ => None,
     }
-}
-
-/// Whether a JSON path among `parts` leads to a number.
-fn has_number(parts: &[DedupKey], verified: &VerifiedRequest) -> bool {
-    let is_number = |path| {
-        json::find_one(verified.json(), path)
-            .and_then(json::number)
-            .is_some()
-    };
-    let mut places = parts.iter().flat_map(|part| &part.0);
-    places.any(|place| matches!(place, KeyPlace::Json(path) if is_number(path)))
 }
 
 fn own(text: impl Into<Box<str>>) -> Option<KeyText> {
