@@ -6,8 +6,8 @@ use std::time::Duration;
 use axum_core::BoxError;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use moka::future::Cache;
 use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
 use sha2::{Digest, Sha256};
 use tokio::sync::{RwLock, Semaphore};
 use tracing::Instrument;
@@ -101,7 +101,7 @@ impl TenantCache {
         let name = name.to_owned();
         async move {
             let key = hash(&name);
-            if let Some(known) = caches.known(key).await {
+            if let Some(known) = caches.known(key) {
                 return Ok(known);
             }
             Ok(caches.join_lookup(key, name).await?.await?)
@@ -137,8 +137,8 @@ impl TenantCache {
         let key = hash(name);
         let mut generation = self.0.generation.write().await;
         *generation += 1;
-        self.0.tenants.invalidate(&key).await;
-        self.0.misses.invalidate(&key).await;
+        self.0.tenants.invalidate(&key);
+        self.0.misses.invalidate(&key);
     }
 }
 
@@ -150,8 +150,8 @@ impl fmt::Debug for TenantCache {
 
 impl Caches {
     /// `Some(None)` is a name that is known not to exist.
-    async fn known(&self, key: NameHash) -> Option<Option<Tenant>> {
-        match self.tenants.get(&key).await {
+    fn known(&self, key: NameHash) -> Option<Option<Tenant>> {
+        match self.tenants.get(&key) {
             Some(tenant) => Some(Some(tenant)),
             None => self.misses.contains_key(&key).then_some(None),
         }
@@ -192,15 +192,15 @@ impl Caches {
 
     async fn look_up(&self, key: NameHash, name: String, generation: u64) -> SharedResult {
         // Another lookup may have ended since the caller looked.
-        if let Some(known) = self.known(key).await {
+        if let Some(known) = self.known(key) {
             return Ok(known);
         }
         let found = guarded(self.timeout, || (self.lookup)(name)).await?;
         let current = self.generation.read().await;
         if *current == generation {
             match &found {
-                Some(tenant) => self.tenants.insert(key, tenant.clone()).await,
-                None => self.misses.insert(key, ()).await,
+                Some(tenant) => self.tenants.insert(key, tenant.clone()),
+                None => self.misses.insert(key, ()),
             }
         }
         Ok(found)

@@ -4,7 +4,8 @@ use std::pin::pin;
 use std::time::Duration;
 use std::{future, iter};
 
-use tokio::time::{Instant, sleep, sleep_until};
+use futures_util::future::select;
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::settings::Settings;
 use crate::store::{Claim, Key, StoreClient, StoreError, Token};
@@ -67,10 +68,11 @@ impl<'a> Lease<'a> {
             }
             // Only the pause may be cancelled. If a claim were cancelled halfway, nobody would
             // release it.
-            tokio::select! {
-                biased;
-                () = &mut cancelled => return None,
-                () = sleep_until(deadline.min(now + pause)) => {}
+            if timeout_at(deadline.min(now + pause), &mut cancelled)
+                .await
+                .is_ok()
+            {
+                return None;
             }
             match self.take().await {
                 Ok(Claim::Held) => {}
@@ -149,14 +151,16 @@ impl<'a> Lease<'a> {
             }
         };
         // Until it is recorded, only the lease keeps a retry from running the event again.
-        tokio::select! {
-            () = retry => {}
-            () = self.keep() => {}
-            () = sleep(settings.record_retry) => tracing::error!(
+        let (retry, keep) = (pin!(retry), pin!(self.keep()));
+        if timeout(settings.record_retry, select(retry, keep))
+            .await
+            .is_err()
+        {
+            tracing::error!(
                 scope = &**store.scope(),
                 %key,
                 "gave up recording a handled event; a retry will run the handler again"
-            ),
+            );
         }
     }
 
