@@ -55,92 +55,19 @@ impl fmt::Display for Rejection {
 
 impl std::error::Error for Rejection {}
 
-/// The cause of a [`Rejection`].
-///
-/// The [code](Rejection::code) of each variant is its name in snake case. Each description below
-/// starts with the variant's HTTP status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum RejectionKind {
-    /// 400: the scheme signs a timestamp, and the request has none.
-    TimestampMissing,
-    /// 400: the timestamp is not in the scheme's format, or the request has two different ones.
-    TimestampMalformed,
-    /// 400: the timestamp is older than the window allows.
-    TimestampTooOld,
-    /// 400: the timestamp is further in the future than the window allows.
-    TimestampInFuture,
-    /// 401: the scheme signs an id, and the request has none.
-    IdMissing,
-    /// 401: the id is too long, is not UTF-8 or contains the scheme's separator, or the request has
-    /// two different ids.
-    IdMalformed,
-    /// 401: the request has no signature in the header or body field where the scheme expects one.
-    SignatureMissing,
-    /// 401: the signature header exceeds its limits, or has no entry that the scheme can use.
-    SignatureMalformed,
-    /// 401: no signature matches a current secret, or the tenant is unknown.
-    SignatureMismatch,
-    /// 401: the signature of a form, or the body hash in a URL or a JWT, does not cover this body.
-    BodyUnsigned,
-    /// 400: the request is a challenge or a handshake that cannot be answered.
-    ChallengeRefused,
-    /// 413: the body exceeds the size limit, or a signed form has more than 1,024 fields.
-    BodyTooLarge,
-    /// 408: the body did not arrive in time.
-    BodyTimeout,
-    /// 400: the body ended early or could not be read.
-    BodyBroken,
-    /// 503: the bodies of other requests have used up the memory budget, and no room came free
-    /// in time.
-    BudgetSpent,
-    /// 503: too many deliveries are in progress.
-    Overloaded,
-    /// 503: the layer is draining before a shutdown.
-    ShuttingDown,
-    /// 503: looking up the tenant or fetching the sender's key failed or timed out, or the file of
-    /// secrets has no usable secret.
-    SecretsUnavailable,
-    /// 503: the store failed or timed out.
-    StoreUnavailable,
-    /// 503: another attempt at the same event is still running.
-    InProgress,
-    /// 503: the handler reached its time limit and was dropped.
-    HandlerTimeout,
-    /// 500: the handler, or a closure of the scheme, panicked.
-    HandlerPanicked,
-    /// 503: the handler's transaction failed, or its result is unknown.
-    CommitFailed,
-    /// 500: a handler extracts a `Delivery` on a route that does not have the layer.
-    LayerMissing,
-    /// 503: the inbox failed to store the event, or timed out.
-    InboxUnavailable,
-    /// 401: the request is for another topic or account, or lacks another value that the scheme
-    /// requires.
-    RequirementFailed,
-    /// 401: the request names a public key that cannot belong to the sender.
-    KeyRefused,
-    /// 401: the scheme signs fields of the body, and the body is not JSON or could be parsed in two
-    /// different ways.
-    BodyAmbiguous,
-    /// 503: the request that confirms a subscription failed.
-    ConfirmationFailed,
-}
-
-impl RejectionKind {
-    #[cold]
-    pub(crate) fn because(self, detail: impl Into<Cow<'static, str>>) -> Rejection {
-        Rejection {
-            kind: self,
-            detail: detail.into(),
+/// Declares each kind in one row, with its status and its code.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident: $status:ident, $code:literal;)*) => {
+        /// The cause of a [`Rejection`].
+        ///
+        /// The [code](Rejection::code) of each variant is its name in snake case. Each description
+        /// below starts with the variant's HTTP status.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum RejectionKind {
+            $($(#[$doc])* $kind,)*
         }
-    }
-}
 
-/// Makes the list of all kinds from the same rows as a `match`, so the compiler checks that the list
-/// is complete.
-macro_rules! describe {
-    ($($kind:ident: $status:ident, $code:literal;)*) => {
         impl RejectionKind {
             #[cfg(feature = "metrics")]
             pub(crate) const ALL: &[Self] = &[$(Self::$kind),*];
@@ -154,34 +81,78 @@ macro_rules! describe {
     };
 }
 
-describe! {
+kinds! {
+    /// 400: the scheme signs a timestamp, and the request has none.
     TimestampMissing: BAD_REQUEST, "timestamp_missing";
+    /// 400: the timestamp is not in the scheme's format, or the request has two different ones.
     TimestampMalformed: BAD_REQUEST, "timestamp_malformed";
+    /// 400: the timestamp is older than the window allows.
     TimestampTooOld: BAD_REQUEST, "timestamp_too_old";
+    /// 400: the timestamp is further in the future than the window allows.
     TimestampInFuture: BAD_REQUEST, "timestamp_in_future";
+    /// 401: the scheme signs an id, and the request has none.
     IdMissing: UNAUTHORIZED, "id_missing";
+    /// 401: the id is too long, is not UTF-8 or contains the scheme's separator, or the request has
+    /// two different ids.
     IdMalformed: UNAUTHORIZED, "id_malformed";
+    /// 401: the request has no signature in the header or body field where the scheme expects one.
     SignatureMissing: UNAUTHORIZED, "signature_missing";
+    /// 401: the signature header exceeds its limits, or has no entry that the scheme can use.
     SignatureMalformed: UNAUTHORIZED, "signature_malformed";
+    /// 401: no signature matches a current secret, or the tenant is unknown.
     SignatureMismatch: UNAUTHORIZED, "signature_mismatch";
+    /// 401: the signature of a form, or the body hash in a URL or a JWT, does not cover this body.
     BodyUnsigned: UNAUTHORIZED, "body_unsigned";
+    /// 400: the request is a challenge or a handshake that cannot be answered.
     ChallengeRefused: BAD_REQUEST, "challenge_refused";
+    /// 413: the body exceeds the size limit, or a signed form has more than 1,024 fields.
     BodyTooLarge: PAYLOAD_TOO_LARGE, "body_too_large";
+    /// 408: the body did not arrive in time.
     BodyTimeout: REQUEST_TIMEOUT, "body_timeout";
+    /// 400: the body ended early or could not be read.
     BodyBroken: BAD_REQUEST, "body_broken";
+    /// 503: the bodies of other requests have used up the memory budget, and no room came free
+    /// in time.
     BudgetSpent: SERVICE_UNAVAILABLE, "budget_spent";
+    /// 503: too many deliveries are in progress.
     Overloaded: SERVICE_UNAVAILABLE, "overloaded";
+    /// 503: the layer is draining before a shutdown.
     ShuttingDown: SERVICE_UNAVAILABLE, "shutting_down";
+    /// 503: looking up the tenant or fetching the sender's key failed or timed out, or the file of
+    /// secrets has no usable secret.
     SecretsUnavailable: SERVICE_UNAVAILABLE, "secrets_unavailable";
+    /// 503: the store failed or timed out.
     StoreUnavailable: SERVICE_UNAVAILABLE, "store_unavailable";
+    /// 503: another attempt at the same event is still running.
     InProgress: SERVICE_UNAVAILABLE, "in_progress";
+    /// 503: the handler reached its time limit and was dropped.
     HandlerTimeout: SERVICE_UNAVAILABLE, "handler_timeout";
+    /// 500: the handler, or a closure of the scheme, panicked.
     HandlerPanicked: INTERNAL_SERVER_ERROR, "handler_panicked";
+    /// 503: the handler's transaction failed, or its result is unknown.
     CommitFailed: SERVICE_UNAVAILABLE, "commit_failed";
+    /// 500: a handler extracts a `Delivery` on a route that does not have the layer.
     LayerMissing: INTERNAL_SERVER_ERROR, "layer_missing";
+    /// 503: the inbox failed to store the event, or timed out.
     InboxUnavailable: SERVICE_UNAVAILABLE, "inbox_unavailable";
+    /// 401: the request is for another topic or account, or lacks another value that the scheme
+    /// requires.
     RequirementFailed: UNAUTHORIZED, "requirement_failed";
+    /// 401: the request names a public key that cannot belong to the sender.
     KeyRefused: UNAUTHORIZED, "key_refused";
+    /// 401: the scheme signs fields of the body, and the body is not JSON or could be parsed in two
+    /// different ways.
     BodyAmbiguous: UNAUTHORIZED, "body_ambiguous";
+    /// 503: the request that confirms a subscription failed.
     ConfirmationFailed: SERVICE_UNAVAILABLE, "confirmation_failed";
+}
+
+impl RejectionKind {
+    #[cold]
+    pub(crate) fn because(self, detail: impl Into<Cow<'static, str>>) -> Rejection {
+        Rejection {
+            kind: self,
+            detail: detail.into(),
+        }
+    }
 }

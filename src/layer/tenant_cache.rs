@@ -244,20 +244,16 @@ impl TenantCacheBuilder {
 
     /// Sets how long the cache keeps a tenant. A revoked secret may still work for this long. The
     /// default is 60 s.
-    pub fn time_to_live(self, time_to_live: Duration) -> Self {
-        Self {
-            time_to_live,
-            ..self
-        }
+    pub fn time_to_live(mut self, time_to_live: Duration) -> Self {
+        self.time_to_live = time_to_live;
+        self
     }
 
     /// Sets how long the cache remembers that a name does not exist. A new tenant may get 401 for
     /// this long. The default is 10 s.
-    pub fn miss_time_to_live(self, miss_time_to_live: Duration) -> Self {
-        Self {
-            miss_time_to_live,
-            ..self
-        }
+    pub fn miss_time_to_live(mut self, miss_time_to_live: Duration) -> Self {
+        self.miss_time_to_live = miss_time_to_live;
+        self
     }
 
     /// Sets how long a lookup may run before the cache cancels it. The default is 10 s.

@@ -3,7 +3,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::Uri;
 use http::request::Parts;
 
@@ -85,12 +84,7 @@ async fn answer_challenge(
     text: &[u8],
 ) -> Result<Verified, Rejection> {
     let secrets = config.secrets.find(head, &config.engine, None).await?;
-    let response = challenge::answer(&config.engine, text, &secrets.recipient())?;
-    Ok(Verified::handshake(HandshakeAnswer {
-        response: response.map(|()| Bytes::new()),
-        offered_secret: None,
-        confirm_url: None,
-    }))
+    challenge::answer(&config.engine, text, &secrets.recipient()).map(Verified::handshake)
 }
 
 /// A request whose head was refused may still be a handshake that needs no signature.

@@ -3,6 +3,7 @@
 use http::{HeaderValue, Response, StatusCode};
 
 use super::engine::{Engine, Recipient};
+use super::handshake::HandshakeAnswer;
 use crate::crypto::{Encoding, Hash, Key, MacKey};
 use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::secrets::Secrets;
@@ -15,7 +16,7 @@ pub(crate) fn answer(
     engine: &Engine,
     challenge: &[u8],
     recipient: &Recipient<'_>,
-) -> Result<Response<()>, Rejection> {
+) -> Result<HandshakeAnswer, Rejection> {
     let limit = engine.reader.limits.signature_bytes;
     if challenge.is_empty() || challenge.len() > limit {
         return Err(Kind::ChallengeRefused
@@ -45,12 +46,16 @@ pub(crate) fn answer(
     };
     let proof = Encoding::Base64.encode(keyed(derived.as_bytes()).sign([challenge]).as_bytes());
 
-    let mut response = Response::new(());
+    let mut response = Response::default();
     *response.status_mut() = StatusCode::NO_CONTENT;
     let value = HeaderValue::try_from(format!("{version},{proof}"))
         .expect("base64 is a valid header value");
     response
         .headers_mut()
         .insert("webhook-challenge-response", value);
-    Ok(response)
+    Ok(HandshakeAnswer {
+        response,
+        offered_secret: None,
+        confirm_url: None,
+    })
 }

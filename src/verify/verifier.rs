@@ -85,8 +85,8 @@ impl Verifier {
     pub fn answer_handshake(&self, request: &Request<Bytes>) -> Option<Response<Bytes>> {
         let target = Target::of(request);
         if let Ok(RequestKind::Challenge(text)) = self.engine.read_head(&target) {
-            let response = challenge::answer(&self.engine, text, &Recipient::only(&self.secrets));
-            return Some(response.ok()?.map(|()| Bytes::new()));
+            let answer = challenge::answer(&self.engine, text, &Recipient::only(&self.secrets));
+            return Some(answer.ok()?.response);
         }
         let spec = self.engine.scheme.spec();
         let body = request.body();
