@@ -71,6 +71,7 @@
 #![warn(missing_debug_implementations)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used))]
 
+mod backend;
 mod crypto;
 mod delivery;
 mod error;

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use super::handle::Inbox;
 use super::scopes::{self, read_records};
-use crate::store::database::{Database, Format, Missing, Value};
+use crate::backend::{Key, StoreError, cannot_use};
 #[cfg(feature = "postgres-core")]
-use crate::store::postgres::{Connector, PostgresDatabase};
-use crate::store::remote::cannot_use;
+use crate::sql::postgres::{Connector, PostgresDatabase};
 #[cfg(feature = "sqlite")]
-use crate::store::sqlite::SqliteSource;
-use crate::store::{Key, StoreError};
+use crate::sql::sqlite::SqliteSource;
+use crate::sql::{Database, Format, Missing, Value};
 
 const FORMAT: Format = Format {
     name: "inbox",
@@ -39,7 +38,7 @@ impl Inbox {
     /// `DELETE` privileges on them.
     #[cfg(feature = "postgres-core")]
     pub const POSTGRES_SCHEMA: &'static str = concat!(
-        include_str!("../store/postgres/schema.sql"),
+        include_str!("../sql/postgres/schema.sql"),
         include_str!("postgres.sql"),
         include_str!("scopes/postgres.sql")
     );
@@ -137,7 +136,7 @@ impl Inbox {
             "postgres" | "postgresql" => {
                 let (connector, server) = Connector::from_url(url)?;
                 let opened =
-                    super::queue::in_time(Self::open_postgres(connector, missing, None)).await;
+                    super::repository::in_time(Self::open_postgres(connector, missing, None)).await;
                 opened.map_err(|error| cannot_use(&server, &error))
             }
             // The URL is not repeated, since it may hold a password.

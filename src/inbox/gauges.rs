@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::operator::{Filter, Stats, read_stats};
+use super::filter::Filter;
+use super::operator::read_stats;
+use super::records::Stats;
+use crate::backend::within;
 use crate::observe::metrics;
-use crate::store::database::Database;
-use crate::store::remote::within;
+use crate::sql::Database;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);

@@ -13,19 +13,19 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::connect::test_write;
+use super::intake::Receiver;
 use super::receive_only::ReceiveOnlyLayer;
-use super::receiver::Receiver;
 use super::scopes::{Records, Scopes};
 use super::stop::{Phase, Stop};
 use super::upkeep::Upkeep;
 use super::work::{LAST_REPORT_LIMIT, Options, Worker, Workers};
+use crate::backend::within;
 use crate::error::ConfigError;
 use crate::handler_error::HandlerError;
 use crate::layer::{Webhook, WebhookLayer, inbox_unavailable};
 use crate::process::{Readiness, shutting_down};
 use crate::rejection::Rejection;
-use crate::store::database::Database;
-use crate::store::remote::within;
+use crate::sql::Database;
 
 const READY_LIMIT: Duration = Duration::from_secs(2);
 /// The scope is part of an index, and Postgres limits the size of an index entry.

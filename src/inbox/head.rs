@@ -9,11 +9,11 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Version};
 use serde::{Deserialize, Serialize};
 
+use crate::backend::StoreError;
 use crate::delivery::{
     CommitTracker, Delivery, Extras, InboxAttempt, KeyText, VerifiedRequest, payload,
 };
 use crate::scheme::CREDENTIALS;
-use crate::store::StoreError;
 
 const VERSIONS: [(Version, &str); 4] = [
     (Version::HTTP_10, "1.0"),

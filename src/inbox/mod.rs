@@ -42,23 +42,28 @@
 //! manual](crate::manual::inbox) explains how to run it, monitor it and back it up.
 
 mod connect;
+mod filter;
 #[cfg(feature = "metrics")]
 mod gauges;
 mod handle;
 mod head;
+mod identity;
+mod intake;
 mod operator;
-mod queue;
 mod receive_only;
-mod receiver;
+mod records;
+mod registration;
+mod repository;
 mod scopes;
 mod state;
 mod stop;
 mod upkeep;
 mod work;
 
+pub use self::filter::Filter;
 pub use self::handle::Inbox;
-pub use self::operator::{Attempt, Event, Filter, Stats};
 pub use self::receive_only::ReceiveOnlyLayer;
-pub use self::scopes::{Registration, ScopeRecord};
+pub use self::records::{Attempt, Event, Stats};
+pub use self::registration::{Registration, ScopeRecord};
 pub use self::state::State;
 pub use self::work::{RetrySchedule, Worker};

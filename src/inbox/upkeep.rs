@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::queue::in_time;
-use super::queue::purge::{purge_events, purge_keys};
+use super::repository::in_time;
+use super::repository::purge::{purge_events, purge_keys};
 use super::stop::{Phase, Stop};
+use crate::backend::StoreError;
 use crate::observe::metrics;
-use crate::store::StoreError;
-use crate::store::database::Database;
+use crate::sql::Database;
 
 const PURGE_INTERVAL: Duration = Duration::from_secs(5);
 

@@ -10,13 +10,12 @@ use std::time::Duration;
 use foldhash::HashSet;
 use tokio::sync::oneshot;
 
-use super::error::StoreError;
-use super::key::{Key, Token};
+use crate::backend::{Key, StoreError, Token};
 
 const MAX_BATCH: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Operation {
+pub(crate) enum Operation {
     Renew,
     Complete,
     Release,
@@ -25,7 +24,7 @@ pub(super) enum Operation {
 }
 
 impl Operation {
-    pub(super) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 5] = [
         Self::Renew,
         Self::Complete,
         Self::Release,
@@ -45,28 +44,28 @@ impl Operation {
 
 /// What the rows of a statement said about one key.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Found {
+pub(crate) struct Found {
     /// The key is held under the call's token.
-    pub(super) is_ours: bool,
-    pub(super) is_done: bool,
+    pub(crate) is_ours: bool,
+    pub(crate) is_done: bool,
 }
 
-pub(super) struct Call {
-    pub(super) key: Key,
+pub(crate) struct Call {
+    pub(crate) key: Key,
     /// Operations that take no token or no duration ignore them.
-    pub(super) token: Token,
-    pub(super) duration: Duration,
-    pub(super) reply: oneshot::Sender<Result<Found, StoreError>>,
+    pub(crate) token: Token,
+    pub(crate) duration: Duration,
+    pub(crate) reply: oneshot::Sender<Result<Found, StoreError>>,
 }
 
 impl Call {
-    pub(super) fn is_wanted(&self) -> bool {
+    pub(crate) fn is_wanted(&self) -> bool {
         !self.reply.is_closed()
     }
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(crate) struct Queue {
     lanes: [Lane; Operation::ALL.len()],
     /// The keys in the statements that are running. Another call for such a key waits. So no batch
     /// has a key twice, and a release cannot overtake the slow claim that it should undo.
@@ -82,13 +81,13 @@ struct Lane {
 }
 
 impl Queue {
-    pub(super) fn push(&mut self, operation: Operation, call: Call) {
+    pub(crate) fn push(&mut self, operation: Operation, call: Call) {
         self.lanes[operation as usize].waiting.push_back(call);
     }
 
     /// Starts a statement, if one can go now. The caller must `take` its calls and then `finish`
     /// it.
-    pub(super) fn start(&mut self) -> Option<Operation> {
+    pub(crate) fn start(&mut self) -> Option<Operation> {
         for lane in &mut self.lanes {
             // Callers time out in the order in which they arrived, so cancelled calls cannot pile
             // up during an outage.
@@ -106,7 +105,7 @@ impl Queue {
     }
 
     /// The calls of a statement, sorted by key so that statements lock their rows in one order.
-    pub(super) fn take(&mut self, operation: Operation) -> Vec<Call> {
+    pub(crate) fn take(&mut self, operation: Operation) -> Vec<Call> {
         let lane = &mut self.lanes[operation as usize];
         lane.is_collecting = false;
         let mut batch = Vec::new();
@@ -125,7 +124,7 @@ impl Queue {
     }
 
     /// Ends a statement. `keys` are the keys that it took, or `None` if it never called `take`.
-    pub(super) fn finish(&mut self, operation: Operation, keys: Option<&[Key]>) {
+    pub(crate) fn finish(&mut self, operation: Operation, keys: Option<&[Key]>) {
         let lane = &mut self.lanes[operation as usize];
         lane.statements -= 1;
         lane.is_collecting &= keys.is_some();

@@ -12,8 +12,7 @@ use tokio::time::Instant;
 
 use super::contract::Claim;
 use super::erased::{AnyStore, Reply};
-use super::error::StoreError;
-use super::key::{Key, Token};
+use crate::backend::{Key, StoreError, Token};
 use crate::observe::{LogLimit, metrics};
 use crate::timer::within;
 

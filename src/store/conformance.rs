@@ -19,8 +19,7 @@ use tokio::time::sleep;
 
 use super::contract::Claim::{Claimed, Done, Held};
 use super::contract::{Claim, Store};
-use super::error::StoreError;
-use super::key::{Key, Token};
+use crate::backend::{Key, StoreError, Token};
 
 /// Longer than the whole suite takes.
 const LONG: Duration = Duration::from_secs(120);

@@ -3,12 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::error::StoreError;
-use super::key::{Key, Token};
-
-/// The longest lease or retention. Every clock and database can add it to the current time without
-/// overflow.
-pub(crate) const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
+use crate::backend::{Key, StoreError, Token};
 
 /// Storage for the keys of events that are in progress or done.
 ///

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::contract::MAX_DURATION;
 use super::expiry_queue::ExpiryQueue;
-use super::key::Key;
+use crate::backend::{Key, MAX_DURATION};
 
 pub(super) struct DoneKeys {
     /// One queue for each retention, so there is usually only one. If retentions shared a queue, a

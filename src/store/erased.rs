@@ -6,11 +6,10 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::contract::{Claim, Store};
-use super::error::StoreError;
-use super::key::{Key, Token};
 use super::memory::MemoryStore;
 #[cfg(feature = "moka")]
 use super::moka::MokaStore;
+use crate::backend::{Key, StoreError, Token};
 use crate::error::ConfigError;
 
 pub(super) type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;

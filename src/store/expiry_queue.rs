@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use tokio::time::Instant;
 
-use super::key::Key;
+use crate::backend::Key;
 
 /// A hash table under churn has over two slots for each key. So the table holds only the number of
 /// each entry, and the key and its expiry are stored once, in the queue.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
-use super::contract::{Claim, MAX_DURATION};
-use super::key::{Key, Token};
+use super::contract::Claim;
+use crate::backend::{Key, MAX_DURATION, Token};
 
 #[derive(Default)]
 pub(super) struct Leases(HashMap<Key, Holder>);

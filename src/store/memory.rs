@@ -6,10 +6,9 @@ use tokio::time::Instant;
 
 use super::contract::{Claim, Store};
 use super::done_keys::DoneKeys;
-use super::error::StoreError;
 use super::evictions::EarlyEvictions;
-use super::key::{Key, Token};
 use super::leases::Leases;
+use crate::backend::{Key, StoreError, Token};
 
 /// With more keys, growing a shard's table would cause a noticeable pause. With fewer, the shards
 /// would fill unevenly. The number is also just under half of a table's size. Above that, constant

@@ -12,18 +12,12 @@
 #[cfg(feature = "postgres-core")]
 mod batch;
 mod client;
-#[cfg(feature = "_sql")]
-mod commit;
 pub mod conformance;
 mod contract;
-#[cfg(feature = "_sql")]
-pub(crate) mod database;
 mod done_keys;
 mod erased;
-mod error;
 mod evictions;
 mod expiry_queue;
-mod key;
 mod leases;
 mod memory;
 #[cfg(feature = "moka")]
@@ -32,21 +26,16 @@ mod moka;
 pub(crate) mod postgres;
 #[cfg(feature = "redis-core")]
 mod redis;
-#[cfg(any(feature = "_sql", feature = "redis-core"))]
-pub(crate) mod remote;
 #[cfg(feature = "sqlite")]
-pub(crate) mod sqlite;
+mod sqlite;
+#[cfg(any(feature = "_sql", feature = "redis-core"))]
+mod start_up;
 #[cfg(any(feature = "_sql", feature = "redis-core"))]
 mod url;
 
 pub(crate) use self::client::StoreClient;
-#[cfg(any(feature = "sqlite", feature = "postgres", feature = "postgres-core"))]
-pub use self::commit::Commit;
-pub(crate) use self::contract::MAX_DURATION;
 pub use self::contract::{Claim, Store};
 pub(crate) use self::erased::AnyStore;
-pub use self::error::{StoreError, StoreErrorKind};
-pub use self::key::{Key, Token};
 pub use self::memory::MemoryStore;
 #[cfg(feature = "moka")]
 pub use self::moka::MokaStore;
@@ -58,3 +47,7 @@ pub use self::redis::RedisStore;
 pub use self::sqlite::SqliteStore;
 #[cfg(any(feature = "_sql", feature = "redis-core"))]
 pub use self::url::{DatabaseKind, DatabaseUrl};
+pub(crate) use crate::backend::MAX_DURATION;
+pub use crate::backend::{Key, StoreError, StoreErrorKind, Token};
+#[cfg(any(feature = "sqlite", feature = "postgres", feature = "postgres-core"))]
+pub use crate::sql::Commit;

@@ -9,10 +9,9 @@ use moka::sync::Cache;
 use tokio::time::Instant;
 
 use super::contract::{Claim, Store};
-use super::error::StoreError;
 use super::evictions::EarlyEvictions;
-use super::key::{Key, Token};
 use super::leases::{Leases, expiry};
+use crate::backend::{Key, StoreError, Token};
 
 const SHARDS: usize = 16;
 

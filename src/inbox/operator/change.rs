@@ -1,13 +1,13 @@
 //! The operations that change events, in batches that hold no lock for long.
 
-use super::filter::Filter;
 use super::read::find_ids;
+use crate::backend::{StoreError, StoreErrorKind};
+use crate::inbox::filter::Filter;
 use crate::inbox::handle::Inbox;
-use crate::inbox::queue::purge::{ROWS_AT_ONCE, delete_found, forget_keys};
-use crate::inbox::queue::restart;
+use crate::inbox::repository::purge::{ROWS_AT_ONCE, delete_found, forget_keys};
+use crate::inbox::repository::restart;
 use crate::inbox::state::State;
-use crate::store::database::{Database, Value, list};
-use crate::store::{StoreError, StoreErrorKind};
+use crate::sql::{Database, Value, list};
 
 #[derive(Clone, Copy)]
 enum Change {

@@ -6,15 +6,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 
-use super::filter::Filter;
-use super::records::{Attempt, Event, Stats};
+use crate::backend::StoreError;
+use crate::inbox::filter::Filter;
 use crate::inbox::handle::Inbox;
 use crate::inbox::head::Head;
-use crate::inbox::queue::to_time;
+use crate::inbox::records::{Attempt, Event, Stats};
+use crate::inbox::repository::to_time;
 use crate::inbox::state::State;
 use crate::scheme::CREDENTIALS;
-use crate::store::StoreError;
-use crate::store::database::{Database, Row, Value};
+use crate::sql::{Database, Row, Value};
 
 /// Inspecting events. Each of these methods fails if the database cannot be read.
 impl Inbox {

@@ -6,17 +6,16 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use super::identity::{Identity, fingerprints};
 use super::record::{self, LEASE, RENEWAL_PERIOD, Record, Records};
+use crate::backend::{StoreError, within};
 use crate::error::ConfigError;
-use crate::inbox::queue::in_time;
+use crate::inbox::identity::{Identity, fingerprints};
+use crate::inbox::repository::in_time;
 use crate::inbox::stop::{Phase, Stop};
 use crate::inbox::work::LAST_REPORT_LIMIT;
 use crate::layer::WebhookLayer;
 use crate::secrets::Secrets;
-use crate::store::StoreError;
-use crate::store::database::Database;
-use crate::store::remote::within;
+use crate::sql::Database;
 
 /// Whether a scope is this process's.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,13 +32,13 @@ pub(in crate::inbox) enum Standing {
 
 /// What this process says about a scope that it receives.
 #[derive(Clone)]
-pub(super) struct Claimant {
-    pub(super) identity: Identity,
-    pub(super) secrets: Option<Secrets>,
+pub(in crate::inbox) struct Claimant {
+    pub(in crate::inbox) identity: Identity,
+    pub(in crate::inbox) secrets: Option<Secrets>,
 }
 
 impl Claimant {
-    pub(super) fn of(layer: &WebhookLayer) -> Self {
+    pub(in crate::inbox) fn of(layer: &WebhookLayer) -> Self {
         let scheme = layer.scheme().name().to_lowercase();
         let identity = Identity {
             sender: scheme.clone(),
@@ -54,7 +53,7 @@ impl Claimant {
     }
 
     /// The secrets can change while the process runs.
-    pub(super) fn identity(&self) -> Identity {
+    pub(in crate::inbox) fn identity(&self) -> Identity {
         Identity {
             secrets: self.secrets.as_ref().map(fingerprints).unwrap_or_default(),
             ..self.identity.clone()
@@ -78,7 +77,7 @@ struct Member {
 pub(in crate::inbox) struct Scopes {
     database: Arc<dyn Database>,
     /// A random name, which shows which scopes are served together.
-    pub(super) process: String,
+    pub(in crate::inbox) process: String,
     /// The records when the inbox was opened, for the methods that cannot wait for the database.
     at_start: Option<Records>,
     /// Sorted, so that two processes lock the rows in one order.
@@ -135,7 +134,12 @@ impl Scopes {
     }
 
     /// Keeps a scope whose record `claimant` has just written.
-    pub(super) fn hold(self: &Arc<Self>, scope: &Arc<str>, claimant: Claimant, stop: Stop) {
+    pub(in crate::inbox) fn hold(
+        self: &Arc<Self>,
+        scope: &Arc<str>,
+        claimant: Claimant,
+        stop: Stop,
+    ) {
         self.change(scope, stop, |member| {
             member.claimant = Some(claimant);
             member.standing.send_replace(Standing::Held);

@@ -3,11 +3,8 @@
 //! A process renews the records of its scopes while it runs. A record whose time has expired still
 //! says whose events the scope holds.
 
-mod identity;
-mod keeper;
-mod record;
-mod registration;
+pub(super) mod keeper;
+pub(super) mod record;
 
 pub(super) use self::keeper::{Scopes, Standing};
 pub(super) use self::record::{FORMAT, Records, read_records};
-pub use self::registration::{Registration, ScopeRecord};

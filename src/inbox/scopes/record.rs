@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::identity::Identity;
-use crate::store::StoreError;
-use crate::store::database::{Database, Dialect, Format, Missing, Row, Transaction, Value};
-use crate::store::remote::millis;
+use crate::backend::{StoreError, millis};
+use crate::inbox::identity::Identity;
+use crate::sql::{Database, Dialect, Format, Missing, Row, Transaction, Value};
 
 /// It has its own row in `tower_webhook_format`, because an inbox can exist without this table.
 pub(in crate::inbox) const FORMAT: Format = Format {
@@ -15,36 +14,36 @@ pub(in crate::inbox) const FORMAT: Format = Format {
 };
 
 /// How long a scope counts as served after its record was last renewed.
-pub(super) const LEASE: Duration = Duration::from_secs(6);
+pub(in crate::inbox) const LEASE: Duration = Duration::from_secs(6);
 /// A third, so that one renewal can fail.
-pub(super) const RENEWAL_PERIOD: Duration = LEASE.checked_div(3).unwrap();
+pub(in crate::inbox) const RENEWAL_PERIOD: Duration = LEASE.checked_div(3).unwrap();
 
 pub(in crate::inbox) type Records = BTreeMap<String, Record>;
 
 #[derive(Clone)]
 pub(in crate::inbox) struct Record {
-    pub(super) scope: String,
-    pub(super) owner: Identity,
-    pub(super) expires_at: i64,
-    pub(super) is_served: bool,
+    pub(in crate::inbox) scope: String,
+    pub(in crate::inbox) owner: Identity,
+    pub(in crate::inbox) expires_at: i64,
+    pub(in crate::inbox) is_served: bool,
     /// Whether a worker has ever run for the scope.
-    pub(super) has_worker: bool,
+    pub(in crate::inbox) has_worker: bool,
     /// The process that renewed it last.
-    pub(super) process: String,
+    pub(in crate::inbox) process: String,
     /// Whether a process serves the scope, or it has pending, running or dead events.
     is_in_use: bool,
 }
 
 impl Record {
     /// Whether `newcomer` must keep out of the scope.
-    pub(super) fn excludes(&self, newcomer: &Identity) -> bool {
+    pub(in crate::inbox) fn excludes(&self, newcomer: &Identity) -> bool {
         self.is_served && self.owner.target != newcomer.target
             || self.is_in_use && self.owner.is_stranger_to(newcomer)
     }
 
     /// The record as it would be after a renewal. A lease that has ended does not show that the
     /// owner has stopped: one replica that stops ends it for all, and so does an outage.
-    pub(super) fn if_renewed(&self) -> Self {
+    pub(in crate::inbox) fn if_renewed(&self) -> Self {
         Self {
             is_served: true,
             is_in_use: true,
@@ -52,7 +51,7 @@ impl Record {
         }
     }
 
-    pub(super) fn refusal(&self, newcomer: &Identity) -> String {
+    pub(in crate::inbox) fn refusal(&self, newcomer: &Identity) -> String {
         let Self { scope, owner, .. } = self;
         let state = if self.is_served {
             "is running"
@@ -119,7 +118,7 @@ pub(in crate::inbox) async fn read_records(
 
 /// Makes `identity` the owner of `scope` for the time of a lease, if `may_replace` the record that
 /// is there. Returns that record, and whether it was replaced.
-pub(super) async fn claim(
+pub(in crate::inbox) async fn claim(
     transaction: &mut dyn Transaction,
     dialect: &Dialect,
     scope: &str,
@@ -166,7 +165,7 @@ pub(super) async fn claim(
 }
 
 /// Ends the lease, so that a successor need not wait for it. A replica that still runs renews it.
-pub(super) async fn release(
+pub(in crate::inbox) async fn release(
     transaction: &mut dyn Transaction,
     dialect: &Dialect,
     scope: &str,
@@ -180,7 +179,7 @@ pub(super) async fn release(
     transaction.fetch(update, values.to_vec()).await.map(drop)
 }
 
-pub(super) async fn note_worker(
+pub(in crate::inbox) async fn note_worker(
     transaction: &mut dyn Transaction,
     scope: &str,
 ) -> Result<(), StoreError> {
@@ -192,7 +191,10 @@ pub(super) async fn note_worker(
         .map(drop)
 }
 
-pub(super) async fn remove(database: &dyn Database, scope: &str) -> Result<(), StoreError> {
+pub(in crate::inbox) async fn remove(
+    database: &dyn Database,
+    scope: &str,
+) -> Result<(), StoreError> {
     let delete = "DELETE FROM tower_webhook_inbox_scopes WHERE scope = ?";
     let mut transaction = database.write().await?;
     transaction

@@ -15,15 +15,15 @@ use tracing::Instrument;
 use super::call::{call, restore};
 use super::context::Context;
 use super::slots::Slot;
+use crate::backend::within;
 use crate::delivery::{CommitState, CommitTracker};
 use crate::handler_error::HandlerError;
-use crate::inbox::queue::label;
-use crate::inbox::queue::report::{Ending, Failure, Recorded, Report};
-use crate::inbox::queue::take::{Running, StoredRequest};
+use crate::inbox::repository::label;
+use crate::inbox::repository::report::{Ending, Failure, Recorded, Report};
+use crate::inbox::repository::take::{Running, StoredRequest};
 use crate::inbox::stop::Phase;
 use crate::observe::metrics;
 use crate::process::{RunResult, run_handler};
-use crate::store::remote::within;
 
 /// How long a report may take once a shutdown's deadline has passed.
 pub(in crate::inbox) const LAST_REPORT_LIMIT: Duration = Duration::from_secs(2);

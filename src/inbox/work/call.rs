@@ -15,12 +15,12 @@ use tokio::time::timeout;
 use tower_service::Service;
 
 use super::context::Context;
+use crate::backend::StoreError;
 use crate::delivery::{CommitTracker, Delivery, InboxAttempt};
 use crate::handler_error::{DETAIL_LIMIT, HandlerError};
 use crate::inbox::head::Head;
-use crate::inbox::queue::take::{Running, StoredRequest};
+use crate::inbox::repository::take::{Running, StoredRequest};
 use crate::layer::inner_request;
-use crate::store::StoreError;
 
 /// How long the start of a failed answer's body may take to come.
 const EXCERPT_WAIT: Duration = Duration::from_secs(1);

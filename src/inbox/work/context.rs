@@ -6,14 +6,14 @@ use tokio::sync::watch;
 
 use super::slots::Slots;
 use super::worker::Options;
-use crate::inbox::queue::report::{Ending, Recorded, Report};
-use crate::inbox::queue::take::Running;
+use crate::backend::StoreError;
+use crate::inbox::repository::report::{Ending, Recorded, Report};
+use crate::inbox::repository::take::Running;
 use crate::inbox::scopes::Standing;
 use crate::inbox::state::State;
 use crate::inbox::stop::Stop;
 use crate::observe::{LogLimit, metrics};
-use crate::store::StoreError;
-use crate::store::database::{Batcher, Database};
+use crate::sql::{Batcher, Database};
 
 /// The results under which attempts are counted.
 pub(super) const RESULTS: [&str; 5] = ["done", "dead", "failed", "cut_off", "late"];

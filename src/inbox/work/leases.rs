@@ -6,13 +6,12 @@ use futures_util::future::join;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::Context;
-use crate::inbox::queue::in_time;
-use crate::inbox::queue::lease::{find_expired, renew};
-use crate::inbox::queue::report::{Ending, Failure, Report};
-use crate::inbox::queue::take::Running;
-use crate::store::StoreError;
-use crate::store::database::Write;
-use crate::store::remote::within;
+use crate::backend::{StoreError, within};
+use crate::inbox::repository::in_time;
+use crate::inbox::repository::lease::{find_expired, renew};
+use crate::inbox::repository::report::{Ending, Failure, Report};
+use crate::inbox::repository::take::Running;
+use crate::sql::Write;
 
 const LOST: &str =
     "the attempt never ended: its process was killed, froze, or could not reach the inbox";

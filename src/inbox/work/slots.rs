@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::worker::Options;
-use crate::inbox::queue::take::ReadyEvent;
+use crate::inbox::repository::take::ReadyEvent;
 
 const DEFAULT_CONCURRENCY: usize = 256;
 const DEFAULT_BODY_BUDGET: usize = 64 << 20;

@@ -18,16 +18,15 @@ use super::context::{Context, RESULTS};
 use super::leases::keep_leases;
 use super::slots::{Resources, Slots};
 use super::worker::Options;
+use crate::backend::{StoreError, within};
 use crate::handler_error::HandlerError;
-use crate::inbox::queue::report::Report;
-use crate::inbox::queue::take::{self, TakeRequest};
-use crate::inbox::queue::{TRANSACTION_LIMIT, in_time};
+use crate::inbox::repository::report::Report;
+use crate::inbox::repository::take::{self, TakeRequest};
+use crate::inbox::repository::{TRANSACTION_LIMIT, in_time};
 use crate::inbox::scopes::Standing;
 use crate::inbox::stop::{Phase, Stop};
 use crate::observe::{LogLimit, metrics};
-use crate::store::StoreError;
-use crate::store::database::{Batcher, Database};
-use crate::store::remote::within;
+use crate::sql::{Batcher, Database};
 
 const TAKEN_AT_ONCE: usize = 512;
 /// Large bodies get more time, so that a slow link cannot keep them from ever being taken.

@@ -10,12 +10,11 @@ use sqlx::postgres::PgRow;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::connections::Connections;
-use super::errors::{is_contention, store_error};
 use super::sql::{Batch, Script};
+use crate::backend::{Key, StoreError, Token};
+use crate::sql::postgres::connections::Connections;
+use crate::sql::postgres::errors::{is_contention, store_error};
 use crate::store::batch::{Call, Found, Operation, Queue};
-use crate::store::error::StoreError;
-use crate::store::key::{Key, Token};
 
 /// How long a statement may go on after its last caller has given up. Closing its connection at
 /// once would flood a server that is only slow, and let a release overtake its claim.
@@ -25,20 +24,20 @@ const STATEMENT_LIMIT: Duration = Duration::from_secs(60);
 /// Into how many parts a batch is split, to find the row that another transaction has locked.
 const PARTS: usize = 24;
 
-pub(super) struct Batcher {
-    pub(super) connections: Connections,
+pub(crate) struct Batcher {
+    pub(crate) connections: Connections,
     queue: Mutex<Queue>,
 }
 
 impl Batcher {
-    pub(super) fn new(connections: Connections) -> Self {
+    pub(crate) fn new(connections: Connections) -> Self {
         Self {
             connections,
             queue: Mutex::default(),
         }
     }
 
-    pub(super) async fn call(
+    pub(crate) async fn call(
         self: &Arc<Self>,
         operation: Operation,
         key: Key,

@@ -11,17 +11,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, PgConnection};
 
-use super::errors::{is_refusal, is_unknown_statement};
 use super::sql::{self, Script};
+use crate::sql::postgres::errors::{is_refusal, is_unknown_statement};
 
 #[derive(Default)]
-pub(super) struct Preparer {
+pub(crate) struct Preparer {
     has_given_up: AtomicBool,
 }
 
 impl Preparer {
     /// `is_prepared` tells whether `connection` has prepared the statements.
-    pub(super) async fn run(
+    pub(crate) async fn run(
         &self,
         connection: &mut PgConnection,
         is_prepared: &mut bool,

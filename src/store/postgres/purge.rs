@@ -7,25 +7,25 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::batcher::Batcher;
-use super::connections::Connections;
 use super::sql;
-use crate::store::error::StoreError;
+use crate::backend::StoreError;
+use crate::sql::postgres::connections::Connections;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 const ROWS_AT_ONCE: usize = 1000;
 
-pub(super) struct Purger {
+pub(crate) struct Purger {
     next: Mutex<Instant>,
 }
 
 impl Purger {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             next: Mutex::new(Instant::now()),
         }
     }
 
-    pub(super) fn start_if_due(&self, batcher: &Arc<Batcher>) {
+    pub(crate) fn start_if_due(&self, batcher: &Arc<Batcher>) {
         let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
         let now = Instant::now();
         if now < *next {

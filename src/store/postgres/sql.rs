@@ -10,14 +10,13 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::database::DIALECT;
+use crate::backend::{Key, millis};
+use crate::sql::postgres::database::DIALECT;
 use crate::store::batch::{Call, Operation};
-use crate::store::key::Key;
-use crate::store::remote::millis;
 
-pub(super) const SCHEMA: &str = include_str!("schema.sql");
+pub(crate) const SCHEMA: &str = include_str!("../../sql/postgres/schema.sql");
 
-pub(super) const TABLES_EXIST: &str = "SELECT to_regclass('tower_webhook_leases') IS NOT NULL AND to_regclass('tower_webhook_done') IS NOT NULL";
+pub(crate) const TABLES_EXIST: &str = "SELECT to_regclass('tower_webhook_leases') IS NOT NULL AND to_regclass('tower_webhook_done') IS NOT NULL";
 
 /// - Each statement must see what was committed before it, whatever the server's default is.
 /// - A row that another transaction keeps locked must not hold up the rest of its batch.
@@ -28,7 +27,7 @@ const PREAMBLE: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCA
 
 /// `IF NOT EXISTS` alone fails when two sessions create one table at once. The number is
 /// `towerwhk` in ASCII.
-pub(super) fn create_tables(schema: &str) -> String {
+pub(crate) fn create_tables(schema: &str) -> String {
     format!("SELECT pg_advisory_xact_lock(8390055908410353771);\n{schema}")
 }
 
@@ -91,19 +90,19 @@ fn statements(operation: Operation) -> &'static [&'static str] {
 }
 
 /// What is sent in one round trip.
-pub(super) enum Script {
+pub(crate) enum Script {
     Text(String),
     Batch(Batch),
 }
 
 /// The calls of one operation, as SQL literals.
-pub(super) struct Batch {
+pub(crate) struct Batch {
     operation: Operation,
     values: [String; 3],
 }
 
 impl Batch {
-    pub(super) fn new(operation: Operation, calls: &[Call]) -> Self {
+    pub(crate) fn new(operation: Operation, calls: &[Call]) -> Self {
         let values = [
             bytea_array(calls.iter().map(|call| call.key.as_bytes())),
             bytea_array(calls.iter().map(|call| call.token.as_bytes())),
@@ -113,14 +112,14 @@ impl Batch {
     }
 
     /// For a connection that has run [`prepare_all`].
-    pub(super) fn by_name(&self) -> String {
+    pub(crate) fn by_name(&self) -> String {
         self.text(|statement| {
             let [keys, tokens, millis] = self.values_for(statement);
             format!("EXECUTE {}({keys}, {tokens}, {millis})", name(statement))
         })
     }
 
-    pub(super) fn in_full(&self) -> String {
+    pub(crate) fn in_full(&self) -> String {
         self.text(|statement| {
             let fill = |text: String, (place, value): (&&str, &String)| text.replace(place, value);
             PLACEHOLDERS
@@ -150,7 +149,7 @@ impl Batch {
     }
 }
 
-pub(super) fn prepare_all() -> String {
+pub(crate) fn prepare_all() -> String {
     let prepare = |text: &&str| {
         format!(
             "PREPARE {} (bytea[], bytea[], bigint[]) AS {text};",
@@ -177,7 +176,7 @@ fn name(statement: &str) -> String {
 /// It is a plain insert, whose unique violation means "duplicate" at every isolation level: under
 /// REPEATABLE READ, `ON CONFLICT` would give a serialization failure. It leaves the lease row
 /// alone, which renewals change under the transaction.
-pub(super) fn fence(key: Key, retention: Duration) -> String {
+pub(crate) fn fence(key: Key, retention: Duration) -> String {
     format!(
         "DELETE FROM tower_webhook_done WHERE key = decode('{key}', 'hex') AND expires_at <= statement_timestamp();
         INSERT INTO tower_webhook_done (key, expires_at)
@@ -186,7 +185,7 @@ pub(super) fn fence(key: Key, retention: Duration) -> String {
     )
 }
 
-pub(super) fn find_done(key: Key) -> String {
+pub(crate) fn find_done(key: Key) -> String {
     format!(
         "SELECT 1 FROM tower_webhook_done AS done WHERE key = decode('{key}', 'hex') AND {is_live}",
         is_live = DIALECT.done_is_live,
@@ -195,7 +194,7 @@ pub(super) fn find_done(key: Key) -> String {
 
 /// Deletes up to `limit` expired rows from each table, and gives a row for each. `SKIP LOCKED` lets
 /// replicas purge side by side.
-pub(super) fn purges(limit: usize) -> [String; 2] {
+pub(crate) fn purges(limit: usize) -> [String; 2] {
     [("tower_webhook_done", "ORDER BY expires_at"), ("tower_webhook_leases", "")].map(|(table, order)| {
         format!(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;

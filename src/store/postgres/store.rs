@@ -5,15 +5,15 @@ use std::time::Duration;
 use sqlx::PgPool;
 
 use super::batcher::Batcher;
-use super::connections::{Connections, Connector};
 use super::purge::Purger;
-use super::{sql, tables};
+use super::sql;
+use crate::backend::{Key, StoreError, Token, cannot_use, within_connect_timeout};
+use crate::sql::Missing;
+use crate::sql::postgres::connections::{Connections, Connector};
+use crate::sql::postgres::tables;
 use crate::store::batch::Operation;
 use crate::store::contract::{Claim, Store};
-use crate::store::database::Missing;
-use crate::store::error::StoreError;
-use crate::store::key::{Key, Token};
-use crate::store::remote::{cannot_use, test_writes, within_connect_timeout};
+use crate::store::start_up::test_writes;
 
 /// For the operations that take none.
 const NO_TOKEN: Token = Token::from_bytes([0; 16]);

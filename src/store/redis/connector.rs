@@ -11,8 +11,7 @@ use rustls::crypto::CryptoProvider;
 use tokio::sync::Mutex;
 
 use super::connection::Connection;
-use crate::store::error::{StoreError, StoreErrorKind};
-use crate::store::remote::{has_raw_password, invalid_url, raw_password};
+use crate::backend::{StoreError, StoreErrorKind, has_raw_password, invalid_url, raw_password};
 
 pub(super) enum Connector {
     Server(Box<Client>),
@@ -130,6 +129,6 @@ fn tcp_settings() -> TcpSettings {
     // A host that vanishes sends no reset, and the kernel would go on trying for a quarter of an
     // hour.
     #[cfg(target_os = "linux")]
-    let settings = settings.set_user_timeout(2 * crate::store::remote::CONNECT_TIMEOUT);
+    let settings = settings.set_user_timeout(2 * crate::backend::CONNECT_TIMEOUT);
     settings
 }

@@ -2,7 +2,7 @@
 
 use redis::{ErrorKind, RedisError};
 
-use crate::store::error::{StoreError, StoreErrorKind};
+use crate::backend::{StoreError, StoreErrorKind};
 
 /// What a server answers that is no longer the primary, or has lost touch with its replicas.
 const NOT_PRIMARY: [&str; 3] = ["READONLY", "MASTERDOWN", "NOREPLICAS"];

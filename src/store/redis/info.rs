@@ -3,7 +3,7 @@
 use redis::Value;
 
 use super::connection::Connection;
-use crate::store::error::{StoreError, StoreErrorKind};
+use crate::backend::{StoreError, StoreErrorKind};
 
 /// Whether a server that may drop our keys to free memory is acceptable.
 #[derive(Clone, Copy, PartialEq)]

@@ -14,8 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::connection::Connection;
 use super::connector::Connector;
 use super::errors::{needs_reconnect, store_error};
-use crate::store::error::StoreError;
-use crate::store::remote::{Backoff, within_connect_timeout};
+use crate::backend::{Backoff, StoreError, within_connect_timeout};
 
 /// How long a connection has to show that it still answers, after a call to it was given up.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(1);

@@ -15,10 +15,9 @@ use super::connector::{Connector, parse_url};
 use super::errors::{is_out_of_memory, store_error};
 use super::info::{Eviction, is_cluster, refuse_eviction};
 use super::link::Link;
+use crate::backend::{Key, StoreError, Token, cannot_use, millis, within_connect_timeout};
 use crate::store::contract::{Claim, Store};
-use crate::store::error::StoreError;
-use crate::store::key::{Key, Token};
-use crate::store::remote::{cannot_use, millis, test_writes, within_connect_timeout};
+use crate::store::start_up::test_writes;
 
 const CLAIM: &str = "local v = redis.call('GET', KEYS[1]) \
     if v == 'done' then return 2 end \

@@ -7,11 +7,9 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use crate::backend::{Key, StoreError, Token, millis};
+use crate::sql::{Dialect, Transaction, Value, Write, placeholders};
 use crate::store::contract::Claim;
-use crate::store::database::{Dialect, Transaction, Value, Write, placeholders};
-use crate::store::error::StoreError;
-use crate::store::key::{Key, Token};
-use crate::store::remote::millis;
 
 /// Expired rows that a batch deletes for each record that it adds, so that purging keeps up.
 const PURGED_FOR_EACH: usize = 4;

@@ -1,12 +1,6 @@
-//! The store in SQLite, and the file that it can share with an inbox.
+//! The store in SQLite.
 
 mod calls;
-mod commit;
-mod errors;
-mod file;
-mod open;
-mod reserve;
 mod store;
 
-pub(crate) use self::open::SqliteSource;
 pub use self::store::SqliteStore;

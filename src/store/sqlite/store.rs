@@ -5,12 +5,11 @@ use std::time::Duration;
 use sqlx::SqlitePool;
 
 use super::calls::{Call, Operation};
-use super::open::SqliteSource;
+use crate::backend::{Key, StoreError, Token, cannot_use};
+use crate::sql::sqlite::SqliteSource;
+use crate::sql::{Batcher, Missing};
 use crate::store::contract::{Claim, Store};
-use crate::store::database::{Batcher, Missing};
-use crate::store::error::StoreError;
-use crate::store::key::{Key, Token};
-use crate::store::remote::{cannot_use, test_writes};
+use crate::store::start_up::test_writes;
 
 /// A store in a SQLite file. It survives a restart, and needs no server.
 ///

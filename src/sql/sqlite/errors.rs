@@ -1,0 +1,61 @@
+//! What an error of SQLite means, by its primary result code.
+
+use std::io;
+
+use sqlx::Error;
+
+use crate::backend::{StoreError, StoreErrorKind};
+
+/// Among others, a table that is missing.
+const SQL_ERROR: u8 = 1;
+const PERMISSION: u8 = 3;
+const BUSY: u8 = 5;
+const LOCKED: u8 = 6;
+const NO_MEMORY: u8 = 7;
+const READ_ONLY: u8 = 8;
+const DISK_ERROR: u8 = 10;
+const FULL: u8 = 13;
+const CANNOT_OPEN: u8 = 14;
+const NOT_A_DATABASE: u8 = 26;
+/// The extended codes of a quota or a limit on a file's size, and of no room for the `-shm` file.
+const CANNOT_GROW: [u32; 2] = [778, 4874];
+
+pub(super) fn store_error(error: Error) -> StoreError {
+    let kind = match code(&error) {
+        Some(BUSY | LOCKED | NO_MEMORY | READ_ONLY | DISK_ERROR | FULL) => {
+            StoreErrorKind::Unavailable
+        }
+        Some(SQL_ERROR | PERMISSION | CANNOT_OPEN | NOT_A_DATABASE) => StoreErrorKind::Config,
+        _ => StoreErrorKind::Other,
+    };
+    StoreError::with_kind(kind, error)
+}
+
+/// Whether another connection has the lock.
+pub(super) fn is_busy(error: &Error) -> bool {
+    code(error) == Some(BUSY)
+}
+
+/// Whether a file could not grow, so that nothing was committed.
+pub(super) fn is_full(error: &StoreError) -> bool {
+    let cause = error.get_ref();
+    let extended = cause.downcast_ref().and_then(extended_code);
+    extended.is_some_and(|code| code == u32::from(FULL) || CANNOT_GROW.contains(&code))
+        || cause.downcast_ref().is_some_and(is_out_of_space)
+}
+
+pub(super) fn is_out_of_space(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+    )
+}
+
+/// The lowest byte of the extended code.
+fn code(error: &Error) -> Option<u8> {
+    extended_code(error).map(|code| code as u8)
+}
+
+fn extended_code(error: &Error) -> Option<u32> {
+    error.as_database_error()?.code()?.parse().ok()
+}

@@ -1,0 +1,313 @@
+//! The connections to one SQLite file: one that writes, and one that reads.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, SqliteConnection};
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::{Instant, sleep};
+
+use super::errors::{is_busy, is_full, store_error};
+use super::reserve::Reserve;
+use crate::backend::StoreError;
+use crate::sql::{Database, Deleted, Dialect, Reply, Row, Rows, Transaction, Value};
+
+/// How long a write waits for another connection's lock.
+const LOCK_WAIT: Duration = Duration::from_secs(4);
+
+pub(super) const DIALECT: Dialect = Dialect {
+    now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    // A transaction that writes has locked the whole file.
+    lock: "",
+    lock_or_skip: "",
+    expiry: str::to_owned,
+    done_is_live: "+done.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    find_format_table: "SELECT 1 FROM sqlite_schema WHERE name = 'tower_webhook_format'",
+};
+
+/// - A commit must survive a loss of power. On macOS that takes `fullfsync`.
+/// - After a burst the log shrinks back to 64 MiB.
+/// - Keys are random, so each batch touches pages all over their indexes. A larger cache saves
+///   reading those again, and fewer checkpoints save writing them again.
+/// - We wait for the lock ourselves: see [`when_unlocked`].
+const WRITER_SETTINGS: &str = "
+    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864;
+    PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 10000; PRAGMA temp_store = MEMORY;
+    PRAGMA busy_timeout = 0";
+
+/// A deleted event may hold personal data, which must not stay in the free pages.
+const BEGIN: &str = "PRAGMA secure_delete = ON; BEGIN IMMEDIATE";
+
+pub(crate) struct SqliteFile {
+    options: SqliteConnectOptions,
+    reserve: Reserve,
+    /// The next transaction empties the log first.
+    needs_room: AtomicBool,
+    /// Writers of this process wait here in order, and not on the file's lock.
+    writer: Mutex<Option<Connection>>,
+    reader: Mutex<Option<Connection>>,
+}
+
+type WriterSlot<'a> = MutexGuard<'a, Option<Connection>>;
+
+struct Connection {
+    raw: SqliteConnection,
+    /// The file that had the path when the connection was opened.
+    file: Option<u64>,
+}
+
+impl SqliteFile {
+    pub(super) fn new(options: SqliteConnectOptions) -> Self {
+        Self {
+            reserve: Reserve::beside(options.get_filename()),
+            needs_room: AtomicBool::new(false),
+            options,
+            writer: Mutex::default(),
+            reader: Mutex::default(),
+        }
+    }
+
+    /// Changes to write-ahead logging, which the file remembers, so that readers hold up no writer.
+    pub(super) async fn use_write_ahead_log(&self) -> Result<(), StoreError> {
+        let mut connection = self.connect_writer().await?;
+        when_unlocked(&mut connection.raw, "PRAGMA journal_mode = WAL").await?;
+        *self.writer.lock().await = Some(connection);
+        Ok(())
+    }
+
+    async fn connect(&self) -> Result<Connection, StoreError> {
+        let file = file_id(self.options.get_filename());
+        let raw = self.options.connect().await.map_err(store_error)?;
+        Ok(Connection { raw, file })
+    }
+
+    async fn connect_writer(&self) -> Result<Connection, StoreError> {
+        let mut connection = self.connect().await?;
+        when_unlocked(&mut connection.raw, WRITER_SETTINGS).await?;
+        Ok(connection)
+    }
+
+    async fn take_writer(&self) -> Result<(Connection, WriterSlot<'_>), StoreError> {
+        let mut slot = self.writer.lock().await;
+        let connection = match slot.take() {
+            Some(connection) => connection,
+            None => self.note(self.connect_writer().await)?,
+        };
+        Ok((connection, slot))
+    }
+
+    /// Moves the log into the file, and truncates it. Other transactions run between its tries.
+    async fn empty_log(&self, patience: Duration) -> Result<(), StoreError> {
+        let deadline = Instant::now() + patience;
+        loop {
+            let (mut connection, mut slot) = self.take_writer().await?;
+            let checkpoint = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)");
+            let is_in_use = checkpoint.fetch_one(&mut connection.raw).await;
+            *slot = Some(connection);
+            drop(slot);
+            match is_in_use.map_err(store_error)? {
+                false => return Ok(()),
+                true if Instant::now() < deadline => sleep(Duration::from_millis(5)).await,
+                true => return Err(StoreError::unavailable("another connection is using it")),
+            }
+        }
+    }
+
+    async fn make_room(&self, patience: Duration) -> Result<(), StoreError> {
+        self.reserve.release_for_checkpoint();
+        self.empty_log(patience).await
+    }
+
+    fn note<T>(&self, result: Result<T, StoreError>) -> Result<T, StoreError> {
+        if result.as_ref().is_err_and(is_full) {
+            self.needs_room.store(true, Ordering::Relaxed);
+        }
+        result
+    }
+}
+
+impl Database for SqliteFile {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
+    }
+
+    fn write(&self) -> Reply<'_, Box<dyn Transaction + '_>> {
+        Box::pin(async {
+            if self.needs_room.swap(false, Ordering::Relaxed) {
+                // If this fails, the transaction may still fit, and otherwise reports the cause.
+                let _ = self.make_room(LOCK_WAIT / 4).await;
+            }
+            let (mut connection, slot) = self.take_writer().await?;
+            when_unlocked(&mut connection.raw, BEGIN).await?;
+            let transaction = SqliteTransaction {
+                connection,
+                slot,
+                file: self,
+            };
+            Ok(Box::new(transaction) as Box<dyn Transaction>)
+        })
+    }
+
+    fn read<'a>(&'a self, query: String, values: Vec<Value<'a>>) -> Reply<'a, Rows> {
+        Box::pin(async {
+            let mut slot = self.reader.lock().await;
+            let file = file_id(self.options.get_filename());
+            let mut connection = match slot.take() {
+                Some(connection) if connection.file == file => connection,
+                _ => self.connect().await?,
+            };
+            let rows = fetch(&mut connection.raw, query, values).await?;
+            *slot = Some(connection);
+            Ok(rows)
+        })
+    }
+
+    fn is_contention(&self, _: &StoreError) -> bool {
+        false
+    }
+
+    fn is_full(&self, error: &StoreError) -> bool {
+        is_full(error)
+    }
+
+    fn erase_deleted(&self) -> Reply<'_, ()> {
+        Box::pin(async {
+            let result = match self.empty_log(LOCK_WAIT).await {
+                Err(error) if is_full(&error) => self.make_room(LOCK_WAIT).await,
+                result => result,
+            };
+            result.map_err(|error| {
+                let cause = format!(
+                    "the events are deleted, but copies remain in SQLite's log, which cannot be emptied: {error}"
+                );
+                StoreError::with_kind(error.kind(), cause)
+            })
+        })
+    }
+
+    /// The last connection to close moves the log into the file.
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if self.writer.lock().await.is_some() {
+                self.reserve.release_for_checkpoint();
+            }
+            for slot in [&self.reader, &self.writer] {
+                if let Some(connection) = slot.lock().await.take() {
+                    let _ = connection.raw.close().await;
+                }
+            }
+        })
+    }
+}
+
+struct SqliteTransaction<'a> {
+    connection: Connection,
+    slot: WriterSlot<'a>,
+    file: &'a SqliteFile,
+}
+
+impl Transaction for SqliteTransaction<'_> {
+    fn execute(&mut self, statements: String) -> Reply<'_, ()> {
+        Box::pin(async {
+            let script = sqlx::raw_sql(AssertSqlSafe(statements));
+            let result = script.execute(&mut self.connection.raw).await;
+            self.file.note(result.map(drop).map_err(store_error))
+        })
+    }
+
+    fn fetch<'a>(&'a mut self, statement: String, values: Vec<Value<'a>>) -> Reply<'a, Rows> {
+        Box::pin(async {
+            let rows = fetch(&mut self.connection.raw, statement, values).await;
+            self.file.note(rows)
+        })
+    }
+
+    fn keep_reserve(&mut self) -> Reply<'_, ()> {
+        Box::pin(async {
+            let query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+            let size = sqlx::query_scalar(query)
+                .fetch_one(&mut self.connection.raw)
+                .await;
+            let covered = self.file.reserve.cover(size.map_err(store_error)?).await;
+            self.file.note(covered)
+        })
+    }
+
+    fn use_reserve(&mut self, deleted: Deleted) -> Reply<'_, ()> {
+        Box::pin(async move {
+            // Under the write lock, so that no other process's event takes the room first.
+            self.file.reserve.release_all();
+            self.file.needs_room.store(true, Ordering::Relaxed);
+            match deleted {
+                Deleted::Overwritten => Ok(()),
+                Deleted::Left => self.execute("PRAGMA secure_delete = FAST".to_owned()).await,
+            }
+        })
+    }
+
+    fn commit<'a>(mut self: Box<Self>) -> Reply<'a, ()>
+    where
+        Self: 'a,
+    {
+        Box::pin(async move {
+            self.execute("COMMIT".to_owned()).await?;
+            // SQLite goes on writing to a deleted file, and all of that is lost when it is closed.
+            if file_id(self.file.options.get_filename()) != self.connection.file {
+                return Err(StoreError::unavailable(
+                    "the SQLite file has been deleted or replaced while it was open",
+                ));
+            }
+            *self.slot = Some(self.connection);
+            Ok(())
+        })
+    }
+}
+
+async fn fetch(
+    connection: &mut SqliteConnection,
+    statement: String,
+    values: Vec<Value<'_>>,
+) -> Result<Rows, StoreError> {
+    let query = sqlx::query(AssertSqlSafe(statement)).persistent(false);
+    let query = values.into_iter().fold(query, Value::bind);
+    let rows = query.fetch_all(connection).await.map_err(store_error)?;
+    let erase = |row| Box::new(row) as Box<dyn Row>;
+    Ok(rows.into_iter().map(erase).collect())
+}
+
+/// Tries `statements` every millisecond while another connection has the lock. SQLite's own pauses
+/// grow to 100 ms, with which a process hardly ever finds a gap between a busy one's transactions.
+async fn when_unlocked(
+    connection: &mut SqliteConnection,
+    statements: &'static str,
+) -> Result<(), StoreError> {
+    let deadline = Instant::now() + LOCK_WAIT;
+    loop {
+        match sqlx::raw_sql(statements).execute(&mut *connection).await {
+            Err(error) if is_busy(&error) && Instant::now() < deadline => {
+                sleep(Duration::from_millis(1)).await;
+            }
+            Err(error) if is_busy(&error) => {
+                return Err(StoreError::unavailable(format!(
+                    "another connection has kept the SQLite file locked for {LOCK_WAIT:?}"
+                )));
+            }
+            result => return result.map(drop).map_err(store_error),
+        }
+    }
+}
+
+#[cfg(unix)]
+fn file_id(path: &Path) -> Option<u64> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().map(|metadata| metadata.ino())
+}
+
+/// Windows does not let anyone delete or replace a file that SQLite has open.
+#[cfg(not(unix))]
+fn file_id(_: &Path) -> Option<u64> {
+    None
+}

@@ -1,0 +1,9 @@
+//! Connections and transactions on a SQLite file.
+
+mod commit;
+mod errors;
+mod file;
+mod open;
+mod reserve;
+
+pub(crate) use self::open::SqliteSource;

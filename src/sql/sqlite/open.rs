@@ -1,0 +1,181 @@
+//! Opens a SQLite file at start-up, and refuses one that cannot keep our records.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
+use tokio::sync::Mutex;
+
+use super::errors::{is_full, store_error};
+use super::file::SqliteFile;
+use super::reserve::Reserve;
+use crate::backend::{StoreError, invalid_url};
+use crate::sql::{Database, Format, Missing};
+
+/// An inbox has these tables too, since it keeps its done keys there.
+const STORE_FORMAT: Format = Format {
+    name: "store",
+    version: 1,
+};
+const STORE_SCHEMA: &str = include_str!("schema.sql");
+
+/// Which file to open.
+pub(crate) struct SqliteSource {
+    options: SqliteConnectOptions,
+    /// `false` for a URL, because a URL that names another application's database is probably a
+    /// mistake.
+    may_be_shared: bool,
+}
+
+impl SqliteSource {
+    pub(crate) fn from_url(url: &str) -> Result<Self, StoreError> {
+        let (_, path) = url
+            .trim()
+            .split_once(':')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("sqlite"))
+            .ok_or_else(|| invalid_url("SQLite", "it must start with sqlite://"))?;
+        let options = format!("sqlite:{path}").parse();
+        Ok(Self {
+            options: options.map_err(|error| invalid_url("SQLite", error))?,
+            may_be_shared: false,
+        })
+    }
+
+    pub(crate) fn from_pool(pool: &SqlitePool) -> Self {
+        Self {
+            options: SqliteConnectOptions::clone(&pool.connect_options()),
+            may_be_shared: true,
+        }
+    }
+
+    /// Names the file for an error.
+    pub(crate) fn describe(&self) -> String {
+        let path = self.options.get_filename();
+        format!("the SQLite file {path:?}")
+    }
+
+    /// Checks the file, and makes the store's tables and those of `extra` where they are missing.
+    /// A file that is refused is not changed.
+    pub(crate) async fn open(
+        &self,
+        extra: &[(&Format, &str)],
+        missing: Missing,
+    ) -> Result<SqliteFile, StoreError> {
+        match self.try_to_open(extra, missing).await {
+            // A tool may have come to delete events.
+            Err(error) if missing == Missing::Refuse && is_full(&error) => {
+                Reserve::beside(self.options.get_filename()).release_for_opening();
+                self.try_to_open(extra, missing).await
+            }
+            result => result,
+        }
+    }
+
+    async fn try_to_open(
+        &self,
+        extra: &[(&Format, &str)],
+        missing: Missing,
+    ) -> Result<SqliteFile, StoreError> {
+        // The driver's thread stops whenever its buffer of rows is full.
+        let options = self
+            .options
+            .clone()
+            .disable_statement_logging()
+            .row_buffer_size(1024);
+        let path = find_file(options.clone(), missing).await?;
+        // From now on the working directory does not matter, and a deleted file is not made anew.
+        let file = SqliteFile::new(options.filename(path).create_if_missing(false));
+        if !self.may_be_shared {
+            refuse_if_foreign(&file).await?;
+        }
+        let mut schemas = String::new();
+        for (format, schema) in extra.iter().chain(&[(&STORE_FORMAT, STORE_SCHEMA)]) {
+            if format.needs_tables(&file, missing).await? {
+                schemas.insert_str(0, schema);
+            }
+        }
+        if missing == Missing::Create {
+            file.use_write_ahead_log().await?;
+        }
+        if !schemas.is_empty() {
+            let mut transaction = file.write().await?;
+            transaction.execute(schemas).await?;
+            transaction.commit().await?;
+        }
+        Ok(file)
+    }
+}
+
+/// The file's full path, as SQLite has resolved it.
+async fn find_file(options: SqliteConnectOptions, missing: Missing) -> Result<PathBuf, StoreError> {
+    let options = options.create_if_missing(false);
+    let path = options.get_filename();
+    let mut connection = connect(&options, missing).await.map_err(|error| {
+        // SQLite says only that it is unable to open the file.
+        let folder = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty());
+        match path.try_exists() {
+            Ok(true) if path.is_dir() => StoreError::config("it is a folder"),
+            Ok(false) if missing == Missing::Refuse => StoreError::config("it does not exist"),
+            Ok(false) if folder.is_some_and(|folder| !folder.exists()) => {
+                StoreError::config("its folder does not exist")
+            }
+            Ok(false) => {
+                StoreError::config("it does not exist, and cannot be created in its folder")
+            }
+            _ => store_error(error),
+        }
+    })?;
+    let path: String = sqlx::query_scalar("SELECT file FROM pragma_database_list WHERE seq = 0")
+        .fetch_one(&mut connection)
+        .await
+        .map_err(store_error)?;
+    connection.close().await.map_err(store_error)?;
+    if path.is_empty() {
+        return Err(StoreError::config(
+            "it is in memory or temporary, so a restart would lose it; give a path, as in sqlite://webhooks.db",
+        ));
+    }
+    Ok(path.into())
+}
+
+/// Makes a missing file, for its owner alone. SQLite would let every user read it, and gives its
+/// side files the same mode.
+async fn connect(
+    options: &SqliteConnectOptions,
+    missing: Missing,
+) -> sqlx::Result<SqliteConnection> {
+    // Closing a file drops every lock that this process has on it, so nobody may open it meanwhile.
+    static OPENING: Mutex<()> = Mutex::const_new(());
+    let _alone = OPENING.lock().await;
+    let connection = options.connect().await;
+    if connection.is_ok() || missing == Missing::Refuse {
+        return connection;
+    }
+    let mut file = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
+    // Another process may have been first. SQLite reports any other failure.
+    let _ = file
+        .write(true)
+        .create_new(true)
+        .open(options.get_filename());
+    // A symbolic link to a missing file is left to SQLite.
+    options.clone().create_if_missing(true).connect().await
+}
+
+async fn refuse_if_foreign(file: &SqliteFile) -> Result<(), StoreError> {
+    let query =
+        "SELECT count(*) > 0 AND total(name = 'tower_webhook_format') = 0 FROM sqlite_schema";
+    for row in file.read(query.to_owned(), Vec::new()).await? {
+        if row.flag(0)? {
+            return Err(StoreError::config(
+                "it is not a database of tower-webhook, since it has only other tables; \
+                 to share an application's database, pass its pool",
+            ));
+        }
+    }
+    Ok(())
+}
