@@ -20,6 +20,7 @@ const ORDER: &[&str] = &[
     "secrets",
     "store",
     "sql",
+    "backend",
     "scheme",
     "crypto",
     "observe",

@@ -23,6 +23,19 @@ pub struct StoreError {
     /// Shared, since one failed statement fails every call in its batch.
     cause: Arc<dyn Error + Send + Sync>,
     may_have_executed: bool,
+    #[cfg(feature = "_sql")]
+    pub(crate) obstacle: Option<Obstacle>,
+}
+
+/// A cause of failure that a write can get around.
+#[cfg(feature = "_sql")]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Obstacle {
+    /// Another transaction has a lock that the write needs.
+    Locked,
+    /// A file could not grow, so nothing was committed. The next transaction first makes what room
+    /// it can, so a second try may succeed.
+    Full,
 }
 
 impl StoreError {
@@ -41,6 +54,8 @@ impl StoreError {
             kind,
             cause: cause.into().into(),
             may_have_executed: true,
+            #[cfg(feature = "_sql")]
+            obstacle: None,
         }
     }
 
@@ -71,6 +86,11 @@ impl StoreError {
     #[cfg(feature = "_sql")]
     pub(crate) fn config(cause: impl Into<BoxError>) -> Self {
         Self::with_kind(StoreErrorKind::Config, cause)
+    }
+
+    #[cfg(feature = "_sql")]
+    pub(crate) fn with_obstacle(self, obstacle: Option<Obstacle>) -> Self {
+        Self { obstacle, ..self }
     }
 
     /// Records whether the failed call may have changed the store. If a claim cannot have changed

@@ -14,7 +14,7 @@ use super::{Algorithm, Fault, KeyKind, MacKey, Signature};
     clippy::large_enum_variant,
     reason = "the large variant is the usual one"
 )]
-pub(crate) enum Key {
+pub(crate) enum CryptoKey {
     Mac(MacKey),
     Plain(Zeroizing<Vec<u8>>),
     #[cfg(feature = "ed25519")]
@@ -23,7 +23,7 @@ pub(crate) enum Key {
     Pair(KeyPair),
 }
 
-impl Key {
+impl CryptoKey {
     #[cfg_attr(not(feature = "ed25519"), allow(unused_variables))]
     pub(crate) fn ed25519(bytes: &[u8], is_private: bool) -> Result<Self, Fault> {
         #[cfg(not(feature = "ed25519"))]

@@ -10,19 +10,22 @@ use x509_cert::der::{Decode, Encode};
 use zeroize::Zeroizing;
 
 use super::ecdsa_rsa::wrong_kind;
-use super::{Encoding, Fault, Key, KeyKind, KeyPair};
+use super::{CryptoKey, Encoding, Fault, KeyKind, KeyPair};
 
-pub(crate) fn from_der(kind: KeyKind, der: &[u8], is_private: bool) -> Result<Key, Fault> {
+pub(crate) fn from_der(kind: KeyKind, der: &[u8], is_private: bool) -> Result<CryptoKey, Fault> {
     if is_private {
-        KeyPair::private(kind, der).map(Key::Pair)
+        KeyPair::private(kind, der).map(CryptoKey::Pair)
     } else {
-        KeyPair::public(kind, der).map(Key::Pair)
+        KeyPair::public(kind, der).map(CryptoKey::Pair)
     }
 }
 
 /// Returns the key in the first PEM block, and its expiry if the block is a certificate. The
 /// certificate chain is not checked, because a key is trusted for where it came from.
-pub(crate) fn from_pem(kind: KeyKind, text: &[u8]) -> Result<(Key, Option<SystemTime>), Fault> {
+pub(crate) fn from_pem(
+    kind: KeyKind,
+    text: &[u8],
+) -> Result<(CryptoKey, Option<SystemTime>), Fault> {
     let block = pem::parse(text).map_err(|_| "is not a complete PEM block")?;
     let label = block.tag().to_owned();
     let der = Zeroizing::new(block.into_contents());
@@ -58,7 +61,7 @@ pub(crate) struct Jwk {
 }
 
 impl Jwk {
-    pub(crate) fn key(&self, kind: KeyKind) -> Result<Key, Fault> {
+    pub(crate) fn key(&self, kind: KeyKind) -> Result<CryptoKey, Fault> {
         let der = self.public_bytes().ok_or(wrong_kind(kind))?;
         from_der(kind, &der, false)
     }

@@ -17,7 +17,7 @@ pub(crate) use self::algorithm::{Hash, KeyKind};
 #[cfg(feature = "public-keys")]
 pub(crate) use self::ecdsa_rsa::KeyPair;
 pub use self::encoding::Encoding;
-pub(crate) use self::key::Key;
+pub(crate) use self::key::CryptoKey;
 pub(crate) use self::mac::MacKey;
 pub(crate) use self::signature::Signature;
 

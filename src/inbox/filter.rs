@@ -1,11 +1,7 @@
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
-use super::repository::search::{KeyOrPart, Pattern, SenderId};
-use crate::inbox::repository::label;
-use crate::inbox::state::State;
-use crate::sql::{Value, list};
-
-const ALWAYS: &str = "true";
+use super::label::label;
+use super::state::State;
 
 /// Selects events in an inbox.
 ///
@@ -20,21 +16,21 @@ const ALWAYS: &str = "true";
 /// println!("{} events are pending again", inbox.retry(&dead_invoices).await?);
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Filter {
     is_all: bool,
-    ids: Option<Vec<i64>>,
-    after: Option<i64>,
-    state: Option<State>,
-    scope: Option<String>,
-    event_type: Option<String>,
-    type_pattern: Option<Pattern>,
-    dedup_key: Option<KeyOrPart>,
-    sender_id: Option<SenderId>,
-    tenant: Option<String>,
-    since: Option<SystemTime>,
-    until: Option<SystemTime>,
+    pub(super) ids: Option<Vec<i64>>,
+    pub(super) after: Option<i64>,
+    pub(super) state: Option<State>,
+    pub(super) scope: Option<String>,
+    pub(super) event_type: Option<String>,
+    pub(super) type_pattern: Option<String>,
+    pub(super) dedup_key: Option<String>,
+    pub(super) sender_id: Option<String>,
+    pub(super) tenant: Option<String>,
+    pub(super) since: Option<SystemTime>,
+    pub(super) until: Option<SystemTime>,
 }
 
 impl Filter {
@@ -85,7 +81,7 @@ impl Filter {
     /// Matches only events whose type fits a pattern such as `invoice.*`, in which `*` stands for
     /// any text.
     pub fn event_type_pattern(mut self, pattern: &str) -> Self {
-        self.type_pattern = Some(Pattern::new(&label(pattern)));
+        self.type_pattern = Some(label(pattern));
         self
     }
 
@@ -94,14 +90,14 @@ impl Filter {
     ///
     /// It searches the stored requests, so it is slower than the other conditions.
     pub fn sender_id(mut self, id: &str) -> Self {
-        self.sender_id = Some(SenderId::new(id));
+        self.sender_id = Some(id.to_owned());
         self
     }
 
     /// Matches only events with this dedup key, or with a [combined](crate::DedupKey::and) key
     /// whose first part it is.
     pub fn dedup_key(mut self, key: &str) -> Self {
-        self.dedup_key = Some(KeyOrPart::new(key));
+        self.dedup_key = Some(key.to_owned());
         self
     }
 
@@ -122,65 +118,4 @@ impl Filter {
         self.until = Some(time);
         self
     }
-
-    /// Whether the caller has said which events it means. A filter that is built from optional
-    /// inputs has no condition when all of them are missing.
-    pub(super) fn is_explicit(&self) -> bool {
-        self.is_all || self.condition().0 != ALWAYS
-    }
-
-    pub(super) fn wanted_state(&self) -> Option<State> {
-        self.state
-    }
-
-    /// A condition on `tower_webhook_inbox`, and its values.
-    pub(super) fn condition(&self) -> (String, Vec<Value<'_>>) {
-        let mut parts = vec![ALWAYS.to_owned()];
-        parts.extend(self.ids.as_ref().map(|ids| match ids[..] {
-            [] => "false".to_owned(),
-            _ => format!("id IN ({})", list(ids)),
-        }));
-        parts.extend(self.after.map(|id| format!("id > {id}")));
-        // Only the index of dead events is ordered by id. With the index of another state, the
-        // database would sort its rows for each page, so `|| ''` disables that index.
-        parts.extend(self.state.map(|state| match (state, &self.ids) {
-            (State::Dead, None) => format!("state = '{state}'"),
-            _ => format!("state || '' = '{state}'"),
-        }));
-        parts.extend(
-            self.since
-                .map(|time| format!("received_at >= {}", millis(time))),
-        );
-        parts.extend(
-            self.until
-                .map(|time| format!("received_at < {}", millis(time))),
-        );
-
-        let mut values = Vec::new();
-        for (column, text) in [
-            ("scope", &self.scope),
-            ("event_type", &self.event_type),
-            ("tenant", &self.tenant),
-        ] {
-            if let Some(text) = text {
-                parts.push(format!("{column} = ?"));
-                values.push(Value::text(text));
-            }
-        }
-        let searches = [
-            self.type_pattern.as_ref().map(Pattern::condition),
-            self.dedup_key.as_ref().map(KeyOrPart::condition),
-            self.sender_id.as_ref().map(SenderId::condition),
-        ];
-        for (condition, texts) in searches.into_iter().flatten() {
-            parts.push(condition);
-            values.extend(texts.into_iter().map(Value::text));
-        }
-        (parts.join(" AND "), values)
-    }
-}
-
-fn millis(time: SystemTime) -> i64 {
-    let since_1970 = time.duration_since(UNIX_EPOCH).unwrap_or_default();
-    since_1970.as_millis().try_into().unwrap_or(i64::MAX)
 }

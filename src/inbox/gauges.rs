@@ -7,11 +7,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::filter::Filter;
-use super::operator::read_stats;
 use super::records::Stats;
+use super::repository::Repository;
 use crate::backend::within;
 use crate::observe::metrics;
-use crate::sql::Database;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -31,10 +30,10 @@ impl Gauges {
         self.scopes().insert(scope.to_owned());
     }
 
-    pub(super) async fn update_forever(self: Arc<Self>, database: Arc<dyn Database>) {
+    pub(super) async fn update_forever(self: Arc<Self>, repository: Repository) {
         loop {
             let start = Instant::now();
-            let pause = match within(LONGEST_PAUSE, read_stats(&*database, &Filter::new())).await {
+            let pause = match within(LONGEST_PAUSE, repository.stats(&Filter::new())).await {
                 Ok(stats) => {
                     self.publish(&stats);
                     start.elapsed() * PAUSE_FACTOR

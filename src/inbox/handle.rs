@@ -12,20 +12,19 @@ use tokio::time::timeout;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::connect::test_write;
-use super::intake::Receiver;
+use super::intake::Intake;
 use super::receive_only::ReceiveOnlyLayer;
-use super::scopes::{Records, Scopes};
-use super::stop::{Phase, Stop};
+use super::repository::{Repository, ScopeRow};
+use super::scopes::Scopes;
+use super::stop::{LAST_REPORT_LIMIT, Phase, Stop};
 use super::upkeep::Upkeep;
-use super::work::{LAST_REPORT_LIMIT, Options, Worker, Workers};
+use super::work::{Worker, WorkerOptions, Workers};
 use crate::backend::within;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::handler_error::HandlerError;
 use crate::layer::{Webhook, WebhookLayer, inbox_unavailable};
 use crate::process::{Readiness, shutting_down};
 use crate::rejection::Rejection;
-use crate::sql::Database;
 
 const READY_LIMIT: Duration = Duration::from_secs(2);
 /// The scope is part of an index, and Postgres limits the size of an index entry.
@@ -52,8 +51,8 @@ const SCOPE_LIMIT: usize = 1000;
 pub struct Inbox(Arc<InboxState>);
 
 struct InboxState {
-    database: Arc<dyn Database>,
-    receiver: Arc<Receiver>,
+    repository: Repository,
+    intake: Arc<Intake>,
     scopes: Arc<Scopes>,
     workers: Workers,
     upkeep: Upkeep,
@@ -223,13 +222,13 @@ impl Inbox {
         for layer in layers {
             layer.ready().await?;
         }
-        let database = self.0.database.clone();
+        let repository = self.0.repository.clone();
         let test = async move {
-            let result = within(READY_LIMIT, test_write(&*database)).await;
+            let result = within(READY_LIMIT, repository.test_write()).await;
             let log = |error: &_| tracing::error!(%error, "cannot write to the inbox");
             result.inspect_err(log).is_ok()
         };
-        let is_refusing = self.0.receiver.has_just_failed() || self.0.scopes.has_lost_one();
+        let is_refusing = self.0.intake.has_just_failed() || self.0.scopes.has_lost_one();
         if !is_refusing && self.0.readiness.is_ready(test).await {
             Ok(())
         } else {
@@ -286,35 +285,35 @@ impl Inbox {
         self.advance(Phase::CutOff);
         let finish = async {
             phase.closed().await;
-            self.0.database.close().await;
+            self.0.repository.close().await;
         };
         let _ = timeout(LAST_REPORT_LIMIT + Duration::from_secs(1), finish).await;
     }
 
     pub(super) fn new(
-        database: Arc<dyn Database>,
-        records: Option<Records>,
+        repository: Repository,
+        records: Option<Vec<ScopeRow>>,
         pool_size: Option<u32>,
     ) -> Self {
-        let scopes = Scopes::new(database.clone(), records);
+        let scopes = Scopes::new(repository.clone(), records);
         Self(Arc::new(InboxState {
-            receiver: Arc::new(Receiver::new(database.clone(), scopes.clone())),
+            intake: Arc::new(Intake::new(repository.clone(), scopes.clone())),
             scopes,
-            workers: Workers::new(database.clone(), pool_size),
-            upkeep: Upkeep::new(database.clone()),
-            database,
+            workers: Workers::new(repository.clone(), pool_size),
+            upkeep: Upkeep::new(repository.clone()),
+            repository,
             readiness: Readiness::default(),
             phase: watch::Sender::new(Phase::Working),
             members: Mutex::default(),
         }))
     }
 
-    pub(super) fn database(&self) -> &dyn Database {
-        &*self.0.database
+    pub(super) fn repository(&self) -> &Repository {
+        &self.0.repository
     }
 
     pub(super) fn wake_workers(&self) {
-        self.0.receiver.wake_workers();
+        self.0.intake.wake_workers();
     }
 
     pub(super) fn own_scopes(&self) -> &Arc<Scopes> {
@@ -335,10 +334,10 @@ impl Inbox {
             format_args!(
                 "a scope in an inbox must not be blank, contain a NUL, or be over {SCOPE_LIMIT} bytes"
             ),
-        )
+        ).about("scope")
     }
 
-    fn start_worker<S, B>(&self, scope: Arc<str>, handler: S, options: Options)
+    fn start_worker<S, B>(&self, scope: Arc<str>, handler: S, options: WorkerOptions)
     where
         S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>, Future: Send>
             + Clone
@@ -351,11 +350,11 @@ impl Inbox {
             .0
             .workers
             .start(scope.clone(), handler, options, standing, self.stop());
-        self.0.receiver.add_worker(scope, wake);
+        self.0.intake.add_worker(scope, wake);
     }
 
     fn storing(&self, layer: &WebhookLayer) -> WebhookLayer {
-        layer.with_sink(self.0.receiver.clone())
+        layer.with_sink(self.0.intake.clone())
     }
 
     /// Adds a layer, a worker or both. If it fails, it has added neither.
@@ -376,8 +375,12 @@ impl Inbox {
                  run each other's events; give each layer its own scope with \
                  WebhookLayerBuilder::scope"
             ),
-        )?;
-        self.0.scopes.join(scope, layer, works, self.stop())?;
+        )
+        .about("scope")?;
+        self.0
+            .scopes
+            .join(scope, layer, works, self.stop())
+            .about("scope")?;
         members.layers.extend(layer.cloned());
         members.worked_scopes.extend(works.then(|| scope.clone()));
         self.0.upkeep.watch(scope, self.stop());

@@ -25,7 +25,7 @@ const VERSIONS: [(Version, &str); 4] = [
 /// This is a stored format, as JSON. A field that is missing has its default.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Head<'a> {
+pub(super) struct StoredHead<'a> {
     method: Cow<'a, str>,
     /// The URI as the layer got it.
     uri: String,
@@ -61,7 +61,7 @@ pub(super) struct Head<'a> {
     secret_index: usize,
 }
 
-impl<'a> Head<'a> {
+impl<'a> StoredHead<'a> {
     pub(super) fn new(parts: &'a Parts, delivery: &'a Delivery) -> Self {
         let headers = parts
             .headers

@@ -5,12 +5,12 @@ use std::fmt;
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use crate::crypto::{Algorithm, Key};
+use crate::crypto::{Algorithm, CryptoKey};
 use crate::secrets::Secrets;
 
 /// What a process serves under a scope. What it does not know is empty.
 #[derive(Clone)]
-pub(super) struct Identity {
+pub(crate) struct Identity {
     pub(super) scheme: String,
     /// The scheme's name, or the name of one of the senders that use it.
     pub(super) sender: String,
@@ -53,7 +53,7 @@ impl fmt::Display for Identity {
 /// Two bytes of a hash of each secret, with spaces between them. That is enough to tell two
 /// services apart, and too little to confirm a guess at a secret.
 pub(super) fn fingerprints(secrets: &Secrets) -> String {
-    let of_key = |key: &Key| {
+    let of_key = |key: &CryptoKey| {
         let message = [&b"tower-webhook: a fingerprint"[..]].into_iter();
         let public = key.public_bytes().map(<[u8]>::to_vec);
         let bytes = Zeroizing::new(public.or_else(|| key.sign(Algorithm::HmacSha256, message))?);

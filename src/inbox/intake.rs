@@ -9,17 +9,15 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 
-use super::head::Head;
-use super::repository::arrive::NewEvent;
-use super::repository::label;
-#[cfg(feature = "axum")]
-use super::repository::marks;
+use super::head::StoredHead;
+use super::label::label;
+use super::repository::{Arrivals, NewEvent, Repository};
 use super::scopes::{Scopes, Standing};
 use crate::backend::{Key, StoreError, within};
 use crate::layer::{Arrival, Sink, inbox_unavailable};
 use crate::observe::{LogLimit, metrics};
 use crate::rejection::Rejection;
-use crate::sql::{Batcher, Database, Write};
+use crate::sql::Write;
 
 /// After the inbox fails to store an event, it reports "not ready" for this long, or until it
 /// stores another event.
@@ -33,29 +31,29 @@ const TURN_LIMIT: Duration = Duration::from_secs(60);
 /// A large event gets more time to be written.
 const SLOWEST_BYTES_A_SECOND: usize = 1 << 20;
 
-pub(super) struct Receiver {
+pub(super) struct Intake {
     #[cfg(feature = "axum")]
-    database: Arc<dyn Database>,
-    batcher: Arc<Batcher<NewEvent>>,
+    repository: Repository,
+    arrivals: Arrivals,
     scopes: Arc<Scopes>,
     large_bytes: Semaphore,
-    state: Mutex<State>,
+    state: Mutex<IntakeState>,
     errors: LogLimit,
 }
 
 #[derive(Default)]
-struct State {
+struct IntakeState {
     /// What wakes this process's worker for each scope.
     workers: HashMap<Arc<str>, Arc<Notify>>,
     last_failure: Option<Instant>,
 }
 
-impl Receiver {
-    pub(super) fn new(database: Arc<dyn Database>, scopes: Arc<Scopes>) -> Self {
+impl Intake {
+    pub(super) fn new(repository: Repository, scopes: Arc<Scopes>) -> Self {
         Self {
             #[cfg(feature = "axum")]
-            database: database.clone(),
-            batcher: Batcher::new(database),
+            repository: repository.clone(),
+            arrivals: repository.arrivals(),
             scopes,
             large_bytes: Semaphore::new(LARGE_BYTES),
             state: Mutex::default(),
@@ -94,7 +92,7 @@ impl Receiver {
             if *known.await.map_err(StoreError::new)? == Standing::Lost {
                 return Err(StoreError::config("its scope belongs to another service"));
             }
-            self.batcher.write(event).await
+            self.arrivals.write(event).await
         };
         let more = Duration::from_secs((size / SLOWEST_BYTES_A_SECOND) as u64);
         within(limit + more, write).await
@@ -106,12 +104,12 @@ impl Receiver {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, IntakeState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Sink for Receiver {
+impl Sink for Intake {
     fn store<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, Result<bool, Rejection>> {
         let scope = arrival.scope;
         let limit = arrival.settings.inbox_timeout;
@@ -135,12 +133,20 @@ impl Sink for Receiver {
 
     #[cfg(feature = "axum")]
     fn mark(&self, key: Key) -> BoxFuture<'_, Result<(), StoreError>> {
-        Box::pin(marks::write(&*self.database, key).inspect_err(|error| self.log(None, error)))
+        Box::pin(
+            self.repository
+                .mark(key)
+                .inspect_err(|error| self.log(None, error)),
+        )
     }
 
     #[cfg(feature = "axum")]
     fn is_marked(&self, key: Key) -> BoxFuture<'_, Result<bool, StoreError>> {
-        Box::pin(marks::exists(&*self.database, key).inspect_err(|error| self.log(None, error)))
+        Box::pin(
+            self.repository
+                .is_marked(key)
+                .inspect_err(|error| self.log(None, error)),
+        )
     }
 }
 
@@ -163,7 +169,7 @@ fn new_event(arrival: &Arrival<'_>) -> Result<NewEvent, StoreError> {
             .map(label),
         dedup_key: delivery.dedup_key().map(label),
         tenant: delivery.tenant().map(label),
-        head: Head::new(&arrival.head, delivery).to_json()?,
+        head: StoredHead::new(&arrival.head, delivery).to_json()?,
         body: delivery.body().clone(),
     })
 }

@@ -49,6 +49,9 @@ mod handle;
 mod head;
 mod identity;
 mod intake;
+mod label;
+mod location;
+mod migrations;
 mod operator;
 mod receive_only;
 mod records;
@@ -57,6 +60,7 @@ mod repository;
 mod scopes;
 mod state;
 mod stop;
+mod transition;
 mod upkeep;
 mod work;
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::inbox::state::State;
+use super::state::State;
 
 /// The number of events in each state for one scope, as returned by
 /// [`Inbox::stats`](crate::inbox::Inbox::stats).

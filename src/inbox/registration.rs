@@ -2,13 +2,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::handle::Inbox;
 use super::identity::Identity;
-use super::scopes::keeper::Claimant;
-use super::scopes::record::{self, LEASE, RENEWAL_PERIOD, Record, read_records};
+use super::label::label;
+use super::repository::ScopeRow;
+use super::scopes::{Claimant, LEASE, RENEWAL_PERIOD};
 use crate::backend::{StoreError, StoreErrorKind};
-use crate::inbox::handle::Inbox;
-use crate::inbox::repository::{in_time, label};
 use crate::layer::WebhookLayer;
+use crate::sql::in_time;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -121,7 +122,7 @@ impl Inbox {
         // Two such services differ in nothing else. Any other service may replace all of its
         // secrets in a rolling deploy.
         let is_unnamed = layer.has_default_scope() && identity.target.is_empty();
-        let is_free = |record: &Record| {
+        let is_free = |record: &ScopeRow| {
             let is_twin =
                 is_unnamed && record.is_served && record.owner.has_other_secrets(&identity);
             registration.takes_over || !(is_twin || record.excludes(&identity))
@@ -139,8 +140,8 @@ impl Inbox {
     ///
     /// Fails if the database cannot be read.
     pub async fn scopes(&self) -> Result<Vec<ScopeRecord>, StoreError> {
-        let records = read_records(self.database()).await?.unwrap_or_default();
-        let public = records.into_values().map(|record| ScopeRecord {
+        let records = self.repository().scopes().await?.unwrap_or_default();
+        let public = records.into_iter().map(|record| ScopeRecord {
             scope: record.scope,
             scheme: record.owner.scheme,
             sender: record.owner.sender,
@@ -158,7 +159,7 @@ impl Inbox {
     ///
     /// Fails if the database cannot be written.
     pub async fn unregister(&self, scope: &str) -> Result<(), StoreError> {
-        in_time(record::remove(self.database(), scope)).await
+        in_time(self.repository().remove_scope(scope)).await
     }
 
     /// If the scope is not free, waits until its lease is renewed or ends. Only that tells a
@@ -168,33 +169,24 @@ impl Inbox {
         &self,
         scope: &str,
         identity: &Identity,
-        is_free: impl Fn(&Record) -> bool,
+        is_free: impl Fn(&ScopeRow) -> bool,
     ) -> Result<(), StoreError> {
-        let database = self.database();
         let process = &self.own_scopes().process;
         let deadline = Instant::now() + LEASE * 2;
         let mut first_seen: Option<(i64, Instant)> = None;
         loop {
-            let may_replace = |record: &Record| {
+            let may_replace = |record: &ScopeRow| {
                 let has_missed_a_renewal = first_seen.is_some_and(|(expiry, time)| {
                     expiry >= record.expires_at && time.elapsed() > RENEWAL_PERIOD * 5 / 4
                 });
-                is_free(&record.if_renewed()) || has_missed_a_renewal && is_free(record)
+                record.may_be_replaced(has_missed_a_renewal, &is_free)
             };
             let claim = in_time(async {
-                let mut transaction = database.write().await?;
-                let dialect = database.dialect();
-                let claim = record::claim(
-                    &mut *transaction,
-                    dialect,
-                    scope,
-                    identity,
-                    process,
-                    may_replace,
-                )
-                .await?;
-                transaction.commit().await?;
-                Ok(claim)
+                let mut transaction = self.repository().begin().await?;
+                let claim = transaction
+                    .claim_scope(scope, identity, process, LEASE, may_replace)
+                    .await?;
+                transaction.commit().await.map(|()| claim)
             });
             let result = claim.await;
             let is_late = Instant::now() > deadline;

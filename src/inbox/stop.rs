@@ -1,8 +1,12 @@
 //! How a shutdown reaches the inbox's tasks.
 
 use std::future;
+use std::time::Duration;
 
 use tokio::sync::watch;
+
+/// How long a last write may take once a shutdown's deadline has passed.
+pub(super) const LAST_REPORT_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {

@@ -6,26 +6,25 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::repository::in_time;
-use super::repository::purge::{purge_events, purge_keys};
+use super::repository::Repository;
 use super::stop::{Phase, Stop};
 use crate::backend::StoreError;
 use crate::observe::metrics;
-use crate::sql::Database;
+use crate::sql::in_time;
 
 const PURGE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Upkeep {
-    database: Arc<dyn Database>,
+    repository: Repository,
     start: Once,
     #[cfg(feature = "metrics")]
     gauges: Arc<super::gauges::Gauges>,
 }
 
 impl Upkeep {
-    pub(super) fn new(database: Arc<dyn Database>) -> Self {
+    pub(super) fn new(repository: Repository) -> Self {
         Self {
-            database,
+            repository,
             start: Once::new(),
             #[cfg(feature = "metrics")]
             gauges: Arc::default(),
@@ -41,10 +40,10 @@ impl Upkeep {
             metrics::describe();
             #[cfg(feature = "metrics")]
             spawn(
-                self.gauges.clone().update_forever(self.database.clone()),
+                self.gauges.clone().update_forever(self.repository.clone()),
                 stop.clone(),
             );
-            spawn(keep_purging(self.database.clone()), stop);
+            spawn(keep_purging(self.repository.clone()), stop);
         });
     }
 }
@@ -53,11 +52,11 @@ fn spawn(task: impl Future<Output = ()> + Send + 'static, stop: Stop) {
     tokio::spawn(async move { stop.before(Phase::Stopping, task).await });
 }
 
-async fn keep_purging(database: Arc<dyn Database>) {
+async fn keep_purging(repository: Repository) {
     let mut needs_erasing = false;
     let mut has_failed = false;
     loop {
-        let result = purge(&*database, &mut needs_erasing).await;
+        let result = purge(&repository, &mut needs_erasing).await;
         if let (Err(error), false) = (&result, has_failed) {
             tracing::warn!(%error, "cannot purge the inbox yet");
         }
@@ -66,11 +65,11 @@ async fn keep_purging(database: Arc<dyn Database>) {
     }
 }
 
-async fn purge(database: &dyn Database, needs_erasing: &mut bool) -> Result<(), StoreError> {
-    *needs_erasing |= purge_events(database).await? > 0;
-    while in_time(purge_keys(database)).await? {}
+async fn purge(repository: &Repository, needs_erasing: &mut bool) -> Result<(), StoreError> {
+    *needs_erasing |= repository.purge_events().await? > 0;
+    while in_time(repository.purge_keys()).await? {}
     if *needs_erasing {
-        database.erase_deleted().await?;
+        repository.erase_deleted().await?;
         *needs_erasing = false;
     }
     Ok(())

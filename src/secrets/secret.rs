@@ -7,7 +7,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use zeroize::Zeroizing;
 
 use super::pasted::{is_pem, strip_prefix};
-use crate::crypto::{Fault, Key, KeyKind, MacKey};
+use crate::crypto::{CryptoKey, Fault, KeyKind, MacKey};
 use crate::scheme::{KeyRules, SecretFormat};
 
 /// A shorter shared secret gets a warning, and answers no challenge.
@@ -20,7 +20,7 @@ pub(super) const NEEDS_PUBLIC_KEYS: Fault =
 pub(crate) struct Secret {
     /// One key for each way to interpret the secret's text, most likely first, and for each hash of
     /// the scheme.
-    pub(crate) keys: Vec<Key>,
+    pub(crate) keys: Vec<CryptoKey>,
     pub(super) until: Option<SystemTime>,
     pub(crate) is_weak: bool,
 }
@@ -41,7 +41,7 @@ impl Secret {
             if !rules.takes_ed25519 {
                 return Err("is an Ed25519 key, but this scheme requires a shared secret");
             }
-            return Key::ed25519(&base64(key)?, private.is_some()).map(Self::of);
+            return CryptoKey::ed25519(&base64(key)?, private.is_some()).map(Self::of);
         }
         if rules.kind == KeyKind::Ed25519 {
             let bytes = if rules.format == SecretFormat::Hex {
@@ -49,7 +49,7 @@ impl Secret {
             } else {
                 base64(text)?
             };
-            return Key::ed25519(&bytes, false).map(Self::of);
+            return CryptoKey::ed25519(&bytes, false).map(Self::of);
         }
         if bare.is_empty() {
             return Err("has nothing after whsec_");
@@ -86,13 +86,13 @@ impl Secret {
                     rules
                         .hashes
                         .iter()
-                        .map(move |hash| Key::Mac(MacKey::new(*hash, bytes)))
+                        .map(move |hash| CryptoKey::Mac(MacKey::new(*hash, bytes)))
                 };
                 readings.iter().copied().flat_map(keys_of).collect()
             }
             KeyKind::Plain => readings
                 .iter()
-                .map(|bytes| Key::Plain(bytes.to_vec().into()))
+                .map(|bytes| CryptoKey::Plain(bytes.to_vec().into()))
                 .collect(),
             _ => return Err("is a shared secret, but this scheme requires a public key"),
         };
@@ -107,7 +107,7 @@ impl Secret {
         })
     }
 
-    pub(super) fn of(key: Key) -> Self {
+    pub(super) fn of(key: CryptoKey) -> Self {
         Self {
             keys: vec![key],
             until: None,
@@ -122,7 +122,7 @@ impl Secret {
 
 /// Only the key of a pinned certificate is used, so the certificate's expiry is ignored.
 #[cfg_attr(not(feature = "public-keys"), allow(unused_variables))]
-fn ecdsa_or_rsa(kind: KeyKind, text: &str, private: Option<&str>) -> Result<Key, Fault> {
+fn ecdsa_or_rsa(kind: KeyKind, text: &str, private: Option<&str>) -> Result<CryptoKey, Fault> {
     // A variable or a settings page often turns the line breaks into `\n`.
     let pem = is_pem(text).then(|| Zeroizing::new(text.replace(r"\r", "").replace(r"\n", "\n")));
     #[cfg(not(feature = "public-keys"))]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::convert::{header_value, json_value, origin, refused, with_query, write_time};
 use super::json_edit::{set_if_absent, slot};
-use crate::crypto::{Algorithm, Encoding, Key};
+use crate::crypto::{Algorithm, CryptoKey, Encoding};
 use crate::delivery::json::{Path, without_bom};
 use crate::delivery::{Field, Header, Target, find_in_json, payload};
 use crate::error::ConfigError;
@@ -84,7 +84,7 @@ impl<'a> Draft<'a> {
     }
 
     /// `keys` is not empty. A sender that has room for only one signature uses the first.
-    pub(super) fn sign(mut self, keys: &[&Key]) -> Result<Request<Bytes>, ConfigError> {
+    pub(super) fn sign(mut self, keys: &[&CryptoKey]) -> Result<Request<Bytes>, ConfigError> {
         let spec = self.spec;
         let newest = &keys[..1];
         match &spec.proof {
@@ -207,7 +207,7 @@ impl<'a> Draft<'a> {
 
     fn sign_jwt(
         &mut self,
-        key: &[&Key],
+        key: &[&CryptoKey],
         header: &Header,
         body_hash: Option<&Field>,
     ) -> Result<(), ConfigError> {
@@ -229,7 +229,7 @@ impl<'a> Draft<'a> {
 
     fn sign_items(
         &mut self,
-        key: &[&Key],
+        key: &[&CryptoKey],
         path: &Path,
         each: Option<&Path>,
     ) -> Result<(), ConfigError> {
@@ -268,7 +268,7 @@ impl<'a> Draft<'a> {
     /// One entry for each key, for the item of this index.
     fn signatures(
         &self,
-        keys: &[&Key],
+        keys: &[&CryptoKey],
         signed_body: &[u8],
         item: usize,
     ) -> Result<Vec<String>, ConfigError> {
@@ -308,7 +308,7 @@ impl<'a> Draft<'a> {
 
 fn signature<'a>(
     spec: &Spec,
-    key: &Key,
+    key: &CryptoKey,
     fields: &Fields<'a>,
     item: &Document<'a>,
     values: &Values<'_>,

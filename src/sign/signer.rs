@@ -79,7 +79,7 @@ impl Signer {
         ConfigError::ensure(
             list.iter()
                 .flat_map(|secret| &secret.keys)
-                .all(crypto::Key::can_sign),
+                .all(crypto::CryptoKey::can_sign),
             "a public key cannot sign; signing needs the whsk_ private key",
         )
         .about("secrets")?;
@@ -218,7 +218,8 @@ impl Signer {
         let time = self.time();
         let secrets = self.secrets.load();
         let live = secrets.iter().filter(|secret| secret.is_live(time));
-        let mut keys: Vec<&crypto::Key> = live.filter_map(|secret| secret.keys.first()).collect();
+        let mut keys: Vec<&crypto::CryptoKey> =
+            live.filter_map(|secret| secret.keys.first()).collect();
         ConfigError::ensure(!keys.is_empty(), "no secret is valid at that time")
             .about("secrets")?;
         if !spec.signing_style.signs_with_all {

@@ -1,29 +1,32 @@
-//! What Postgres and SQLite have in common, so that the inbox's statements are written once.
+//! What Postgres and SQLite have in common, so that statements are written once.
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::values::{Rows, Value};
-use crate::backend::StoreError;
+use super::row::{FromRow, Row};
+use super::values::Value;
+use crate::backend::{Reply, StoreError, within};
 
-pub(crate) type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+/// How long a transaction may take if no sender is waiting for it.
+pub(crate) const TRANSACTION_LIMIT: Duration = Duration::from_secs(15);
+
+pub(super) type Rows = Vec<Box<dyn Row>>;
 
 pub(crate) trait Database: Send + Sync + 'static {
     fn dialect(&self) -> &'static Dialect;
 
     /// Starts a transaction whose commit is on disk when it returns.
-    fn write(&self) -> Reply<'_, Box<dyn Transaction + '_>>;
+    fn begin(self: Arc<Self>) -> Reply<'static, Box<dyn Transaction>>;
 
     /// Runs one query, which may take long and holds up no writer.
-    fn read<'a>(&'a self, query: String, values: Vec<Value<'a>>) -> Reply<'a, Rows>;
+    fn read(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows>;
 
-    /// Whether a write failed because another transaction had locked one of its rows.
-    fn is_contention(&self, error: &StoreError) -> bool;
-
-    /// Whether a write failed for lack of space. The next transaction first makes what room it can,
-    /// so a second try may succeed.
-    fn is_full(&self, _: &StoreError) -> bool {
-        false
-    }
+    /// Runs the steps of a migration while other processes go on writing. Each step commits alone,
+    /// and may have run before. `lock` is a transaction that has the lock on the schema.
+    fn upgrade<'a>(self: Arc<Self>, lock: Box<dyn Transaction>, steps: &'a [&str])
+    -> Reply<'a, ()>;
 
     /// Removes the last copies of deleted rows from the files, where a client can do that.
     fn erase_deleted(&self) -> Reply<'_, ()> {
@@ -36,11 +39,13 @@ pub(crate) trait Database: Send + Sync + 'static {
 
 /// Dropping it closes its connection, which rolls it back whatever state it was left in.
 pub(crate) trait Transaction: Send {
+    fn dialect(&self) -> &'static Dialect;
+
     /// Runs several statements in one round trip. They must hold no text of a sender or a user.
     fn execute(&mut self, statements: String) -> Reply<'_, ()>;
 
     /// Runs one statement, in which each `?` stands for the next value.
-    fn fetch<'a>(&'a mut self, statement: String, values: Vec<Value<'a>>) -> Reply<'a, Rows>;
+    fn run<'a>(&'a mut self, statement: String, values: Vec<Value<'a>>) -> Reply<'a, Rows>;
 
     /// Fails unless there will be enough space to delete rows after this transaction. Deleting
     /// needs space too, so a full disk could otherwise never be emptied.
@@ -53,9 +58,36 @@ pub(crate) trait Transaction: Send {
         Box::pin(async { Ok(()) })
     }
 
-    fn commit<'a>(self: Box<Self>) -> Reply<'a, ()>
-    where
-        Self: 'a;
+    fn commit(self: Box<Self>) -> Reply<'static, ()>;
+}
+
+impl dyn Database {
+    /// Does what [`read`](Database::read) does, and reads each row as an `R`.
+    pub(crate) async fn fetch<R: FromRow>(
+        self: &Arc<Self>,
+        query: String,
+        values: Vec<Value<'_>>,
+    ) -> Result<Vec<R>, StoreError> {
+        decode(self.clone().read(query, values).await?)
+    }
+}
+
+impl dyn Transaction {
+    /// Does what [`run`](Transaction::run) does, and reads each row as an `R`.
+    pub(crate) async fn fetch<R: FromRow>(
+        &mut self,
+        statement: String,
+        values: Vec<Value<'_>>,
+    ) -> Result<Vec<R>, StoreError> {
+        decode(self.run(statement, values).await?)
+    }
+}
+
+/// Each row is dropped as soon as it has been copied, since it may hold a large body.
+fn decode<R: FromRow>(rows: Rows) -> Result<Vec<R>, StoreError> {
+    rows.into_iter()
+        .map(|row| R::read(&*row, "value"))
+        .collect()
 }
 
 /// What becomes of the bytes of deleted rows.
@@ -74,9 +106,18 @@ pub(crate) struct Dialect {
     /// The same, but it leaves out rows that are locked already.
     pub(crate) lock_or_skip: &'static str,
     /// Turns a time into the type of `tower_webhook_done.expires_at`.
-    pub(crate) expiry: fn(&str) -> String,
+    pub(super) expiry: fn(&str) -> String,
     /// A condition on `tower_webhook_done AS done`: the record has not expired.
-    pub(crate) done_is_live: &'static str,
-    /// A query that gives a row if the table `tower_webhook_format` exists.
-    pub(crate) find_format_table: &'static str,
+    pub(super) done_is_live: &'static str,
+    /// A condition: the table `tower_webhook_format` exists.
+    pub(super) has_format_table: &'static str,
+    /// A condition: this transaction has taken the lock on the schema. It does not wait for it.
+    pub(super) try_lock_schema: &'static str,
+}
+
+/// Fails a transaction whose connection has stopped answering.
+pub(crate) async fn in_time<T>(
+    transaction: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    within(TRANSACTION_LIMIT, transaction).await
 }

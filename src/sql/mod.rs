@@ -1,18 +1,25 @@
-//! What the stores and the inbox need from SQLite and Postgres.
+//! What the stores and the inbox need from SQLite and Postgres: connections, transactions, batches,
+//! migrations and the table of done keys.
 
 mod batcher;
 mod commit;
 mod database;
-mod format;
+pub(crate) mod done_keys;
+mod migrate;
 #[cfg(feature = "postgres-core")]
 pub(crate) mod postgres;
+mod row;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
 mod values;
 
+#[cfg(feature = "postgres-core")]
+pub(crate) use self::batcher::Lane;
 pub(crate) use self::batcher::{Batcher, Write};
 pub use self::commit::Commit;
-use self::commit::commit_delivery;
-pub(crate) use self::database::{Database, Deleted, Dialect, Reply, Transaction};
-pub(crate) use self::format::{Format, Missing};
-pub(crate) use self::values::{Row, Rows, Value, list, placeholders};
+pub(crate) use self::database::{
+    Database, Deleted, Dialect, TRANSACTION_LIMIT, Transaction, in_time,
+};
+pub(crate) use self::migrate::{Missing, Schema};
+pub(crate) use self::row::{Column, FromRow, Row, from_row, row};
+pub(crate) use self::values::{Value, list, placeholders};

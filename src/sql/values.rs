@@ -1,10 +1,10 @@
-//! The values that go into a statement, and the rows that come out.
+//! The values that go into a statement.
 
 use std::fmt::Display;
 
-use sqlx::{ColumnIndex, Decode, Encode, Type, query::Query};
+use sqlx::{Encode, Type, query::Query};
 
-use crate::backend::{Key, StoreError};
+use crate::backend::Key;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Value<'a> {
@@ -50,63 +50,4 @@ pub(crate) fn placeholders(rows: usize, columns: usize) -> String {
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     items.join(",")
-}
-
-pub(crate) type Rows = Vec<Box<dyn Row>>;
-
-/// A row of either database.
-pub(crate) trait Row: Send + Sync {
-    fn optional_integer(&self, column: usize) -> Result<Option<i64>, StoreError>;
-    fn optional_text(&self, column: usize) -> Result<Option<&str>, StoreError>;
-    fn optional_bytes(&self, column: usize) -> Result<Option<&[u8]>, StoreError>;
-    fn flag(&self, column: usize) -> Result<bool, StoreError>;
-
-    fn integer(&self, column: usize) -> Result<i64, StoreError> {
-        self.optional_integer(column)?.ok_or_else(|| bad(column))
-    }
-
-    fn number(&self, column: usize) -> Result<u32, StoreError> {
-        self.integer(column)?.try_into().map_err(|_| bad(column))
-    }
-
-    fn text(&self, column: usize) -> Result<&str, StoreError> {
-        self.optional_text(column)?.ok_or_else(|| bad(column))
-    }
-
-    fn key(&self, column: usize) -> Result<Key, StoreError> {
-        let bytes = self.optional_bytes(column)?.unwrap_or_default();
-        bytes.try_into().map(Key).map_err(|_| bad(column))
-    }
-}
-
-impl<R> Row for R
-where
-    R: sqlx::Row,
-    usize: ColumnIndex<R>,
-    for<'r> i64: Decode<'r, R::Database> + Type<R::Database>,
-    for<'r> bool: Decode<'r, R::Database> + Type<R::Database>,
-    for<'r> &'r str: Decode<'r, R::Database> + Type<R::Database>,
-    for<'r> &'r [u8]: Decode<'r, R::Database> + Type<R::Database>,
-{
-    fn optional_integer(&self, column: usize) -> Result<Option<i64>, StoreError> {
-        self.try_get(column).map_err(StoreError::new)
-    }
-
-    fn optional_text(&self, column: usize) -> Result<Option<&str>, StoreError> {
-        self.try_get(column).map_err(StoreError::new)
-    }
-
-    fn optional_bytes(&self, column: usize) -> Result<Option<&[u8]>, StoreError> {
-        self.try_get(column).map_err(StoreError::new)
-    }
-
-    fn flag(&self, column: usize) -> Result<bool, StoreError> {
-        self.try_get(column).map_err(StoreError::new)
-    }
-}
-
-fn bad(column: usize) -> StoreError {
-    StoreError::new(format!(
-        "column {column} of a row has a value that this crate never writes"
-    ))
 }

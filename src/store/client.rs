@@ -11,8 +11,8 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::contract::Claim;
-use super::erased::{AnyStore, Reply};
-use crate::backend::{Key, StoreError, Token};
+use super::erased::AnyStore;
+use crate::backend::{Key, Reply, StoreError, Token};
 use crate::observe::{LogLimit, metrics};
 use crate::timer::within;
 

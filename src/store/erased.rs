@@ -3,16 +3,12 @@
 use std::any::Any;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-
 use super::contract::{Claim, Store};
 use super::memory::MemoryStore;
 #[cfg(feature = "moka")]
 use super::moka::MokaStore;
-use crate::backend::{Key, StoreError, Token};
-use crate::error::ConfigError;
-
-pub(super) type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+use crate::backend::{Key, Reply, Token};
+use crate::error::{Blame, ConfigError};
 
 pub(crate) enum AnyStore {
     /// The default store answers at once, so a new delivery needs no deadline and no allocation for
@@ -31,7 +27,8 @@ impl AnyStore {
         ConfigError::ensure(
             capacity != Some(0),
             "the memory store's capacity must not be zero",
-        )?;
+        )
+        .about("store")?;
         Ok(memory
             .cloned()
             .map_or_else(|| Self::Other(Box::new(store)), Self::Memory))

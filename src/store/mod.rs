@@ -9,8 +9,6 @@
 //! Pass a store to [`WebhookLayerBuilder::store`](crate::WebhookLayerBuilder::store). To use
 //! another database, implement [`Store`] and test it with [`conformance::run`].
 
-#[cfg(feature = "postgres-core")]
-mod batch;
 mod client;
 pub mod conformance;
 mod contract;

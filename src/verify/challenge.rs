@@ -4,7 +4,7 @@ use http::{HeaderValue, Response, StatusCode};
 
 use super::engine::{Engine, Recipient};
 use super::handshake::HandshakeAnswer;
-use crate::crypto::{Encoding, Hash, Key, MacKey};
+use crate::crypto::{CryptoKey, Encoding, Hash, MacKey};
 use crate::rejection::{Rejection, RejectionKind as Kind};
 use crate::secrets::Secrets;
 
@@ -30,8 +30,8 @@ pub(crate) fn answer(
     }
     let newest = secret.and_then(|secret| secret.keys.first());
     let keyed = |key: &[u8]| MacKey::new(Hash::Sha256, key);
-    let (version, derived) = match (newest, newest.and_then(Key::public_bytes)) {
-        (Some(Key::Mac(key)), _) => ("v1", key.sign([LABEL])),
+    let (version, derived) = match (newest, newest.and_then(CryptoKey::public_bytes)) {
+        (Some(CryptoKey::Mac(key)), _) => ("v1", key.sign([LABEL])),
         (_, Some(public)) => {
             let endpoint_id = engine.endpoint_id_of(recipient).ok_or_else(|| {
                 Kind::ChallengeRefused

@@ -7,7 +7,7 @@ use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, Uri};
 use serde_json::Value;
 
-use crate::crypto::{Key, Signature};
+use crate::crypto::{CryptoKey, Signature};
 use crate::delivery::{Field, Target};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::handshake::{ECHO, SIGNATURE};
@@ -147,7 +147,7 @@ fn check_token(spec: &Spec, field: &Field, shown: Option<Cow<'_, str>>) -> Resul
 /// The echo goes in last, so that nothing in it is taken for a placeholder.
 fn fill(spec: &Spec, json: &str, echo: &str, secret: Option<&Secret>) -> String {
     let signature = match secret.and_then(|secret| secret.keys.first()) {
-        Some(Key::Mac(key)) => spec.encoding.encode(key.sign([echo.as_bytes()]).as_bytes()),
+        Some(CryptoKey::Mac(key)) => spec.encoding.encode(key.sign([echo.as_bytes()]).as_bytes()),
         _ => String::new(),
     };
     json.replace(SIGNATURE, &Value::from(signature).to_string())

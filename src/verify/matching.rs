@@ -7,7 +7,7 @@ use super::entries;
 use super::fields::{Fields, ambiguous};
 use super::head::{self, Offers};
 use super::hints;
-use crate::crypto::Key;
+use crate::crypto::CryptoKey;
 use crate::delivery::Found;
 use crate::delivery::json::Path;
 use crate::rejection::{Rejection, RejectionKind as Kind};
@@ -87,7 +87,7 @@ impl<'f> Matcher<'_, 'f> {
     pub(super) fn try_custom(&self, check: impl Fn(&[u8]) -> bool) -> Matches {
         let matching = self
             .live_keys()
-            .filter(|(_, key)| matches!(key, Key::Plain(bytes) if check(bytes)));
+            .filter(|(_, key)| matches!(key, CryptoKey::Plain(bytes) if check(bytes)));
         matching.fold(0, |matches, (index, _)| matches | 1 << index)
     }
 
@@ -113,7 +113,7 @@ impl<'f> Matcher<'_, 'f> {
     }
 
     #[inline]
-    fn live_keys(&self) -> impl Iterator<Item = (usize, &Key)> {
+    fn live_keys(&self) -> impl Iterator<Item = (usize, &CryptoKey)> {
         let live = self
             .secrets
             .iter()

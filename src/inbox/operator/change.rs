@@ -1,50 +1,10 @@
-//! The operations that change events, in batches that hold no lock for long.
+//! The operations that change events.
 
-use super::read::find_ids;
 use crate::backend::{StoreError, StoreErrorKind};
 use crate::inbox::filter::Filter;
 use crate::inbox::handle::Inbox;
-use crate::inbox::repository::purge::{ROWS_AT_ONCE, delete_found, forget_keys};
-use crate::inbox::repository::restart;
 use crate::inbox::state::State;
-use crate::sql::{Database, Value, list};
-
-#[derive(Clone, Copy)]
-enum Change {
-    Retry,
-    Replay,
-    Delete,
-}
-
-impl Change {
-    /// Refuses a filter that the caller cannot have meant.
-    fn check(self, filter: &Filter) -> Result<(), StoreError> {
-        let fault = match (self, filter.wanted_state()) {
-            _ if !filter.is_explicit() => {
-                "the filter has no condition; to change every event, use Filter::all"
-            }
-            (Self::Retry, Some(State::Done)) => {
-                "a done event is not retried; to run it again, use Inbox::replay"
-            }
-            (Self::Replay, Some(State::Pending | State::Dead)) => {
-                "only a done event is replayed; to run another event, use Inbox::retry"
-            }
-            _ => return Ok(()),
-        };
-        Err(StoreError::with_kind(StoreErrorKind::Misuse, fault))
-    }
-
-    /// The filter's condition, narrowed to the states that this change applies to.
-    fn condition(self, filter: &Filter) -> (String, Vec<Value<'_>>) {
-        let states = match self {
-            Self::Retry => "'pending', 'dead'",
-            Self::Replay => "'done'",
-            Self::Delete => "'pending', 'done', 'dead'",
-        };
-        let (condition, values) = filter.condition();
-        (format!("{condition} AND state || '' IN ({states})"), values)
-    }
-}
+use crate::inbox::transition::Trigger;
 
 /// Changing events.
 ///
@@ -71,9 +31,11 @@ impl Inbox {
     /// Fails if the filter [has no condition](Filter::all), or asks for done events. It also fails
     /// if the database cannot be written, and then some of the events may already have been changed.
     pub async fn retry(&self, filter: &Filter) -> Result<u64, StoreError> {
-        let count = self.change(filter, Change::Retry).await;
-        self.wake_workers();
-        count
+        refuse_if(
+            filter.state == Some(State::Done),
+            "a done event is not retried; to run it again, use Inbox::replay",
+        )?;
+        self.restart(filter, Trigger::Retried).await
     }
 
     /// Schedules the done events that match `filter` to run again, and returns their number.
@@ -95,9 +57,11 @@ impl Inbox {
     /// also fails if the database cannot be written, and then some of the events may already have
     /// been changed.
     pub async fn replay(&self, filter: &Filter) -> Result<u64, StoreError> {
-        let count = self.change(filter, Change::Replay).await;
-        self.wake_workers();
-        count
+        refuse_if(
+            matches!(filter.state, Some(State::Pending | State::Dead)),
+            "only a done event is replayed; to run another event, use Inbox::retry",
+        )?;
+        self.restart(filter, Trigger::Replayed).await
     }
 
     /// Deletes the events that match `filter` together with their requests, and returns their
@@ -123,59 +87,29 @@ impl Inbox {
     /// written, and then some of the events may already have been deleted. If only the erasure
     /// has failed, the next call finishes it, even if no event matches.
     pub async fn delete(&self, filter: &Filter) -> Result<u64, StoreError> {
-        let count = self.change(filter, Change::Delete).await?;
-        self.database().erase_deleted().await?;
-        Ok(count)
+        require_condition(filter)?;
+        self.repository().delete(filter).await
     }
 
-    async fn change(&self, filter: &Filter, change: Change) -> Result<u64, StoreError> {
-        change.check(filter)?;
-        let database = self.database();
-        // The search can take long, so it is made outside the transactions, which check again.
-        let ids = find_ids(database, change.condition(filter)).await?;
-        let mut batch = filter.clone();
-        let mut count = 0;
-        for ids in ids.chunks(ROWS_AT_ONCE) {
-            batch = batch.ids(ids.iter().copied());
-            let (condition, values) = change.condition(&batch);
-            let query = format!(
-                "SELECT id, size, key, state = 'done' FROM tower_webhook_inbox
-                WHERE {condition} ORDER BY id {lock}",
-                lock = database.dialect().lock,
-            );
-            count += match change {
-                Change::Retry | Change::Replay => make_pending(database, query, values).await?,
-                Change::Delete => delete_found(database, &query, &values).await?,
-            };
-        }
-        Ok(count)
+    async fn restart(&self, filter: &Filter, trigger: Trigger<'_>) -> Result<u64, StoreError> {
+        require_condition(filter)?;
+        let count = self.repository().restart(filter, trigger).await;
+        self.wake_workers();
+        count
     }
 }
 
-/// `query` locks its rows. Each has an event's id, its size, its key, and whether it is done.
-async fn make_pending(
-    database: &dyn Database,
-    query: String,
-    values: Vec<Value<'_>>,
-) -> Result<u64, StoreError> {
-    let mut transaction = database.write().await?;
-    let mut ids = Vec::new();
-    let mut done_keys = Vec::new();
-    for row in transaction.fetch(query, values).await? {
-        ids.push(row.integer(0)?);
-        if row.flag(3)? {
-            done_keys.push(row.key(2)?);
-        }
+/// A filter that is built from optional inputs has no condition when all of them are missing.
+fn require_condition(filter: &Filter) -> Result<(), StoreError> {
+    refuse_if(
+        *filter == Filter::new(),
+        "the filter has no condition; to change every event, use Filter::all",
+    )
+}
+
+fn refuse_if(is_mistake: bool, cause: &'static str) -> Result<(), StoreError> {
+    match is_mistake {
+        true => Err(StoreError::with_kind(StoreErrorKind::Misuse, cause)),
+        false => Ok(()),
     }
-    if !ids.is_empty() {
-        forget_keys(&mut *transaction, &done_keys).await?;
-        let statement = format!(
-            "UPDATE tower_webhook_inbox SET {restart} WHERE id IN ({ids})",
-            restart = restart(database.dialect()),
-            ids = list(&ids),
-        );
-        transaction.execute(statement).await?;
-    }
-    transaction.commit().await?;
-    Ok(ids.len() as u64)
 }

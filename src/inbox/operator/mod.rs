@@ -2,6 +2,3 @@
 
 mod change;
 mod read;
-
-#[cfg(feature = "metrics")]
-pub(super) use self::read::read_stats;

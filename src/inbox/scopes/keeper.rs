@@ -6,16 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use super::record::{self, LEASE, RENEWAL_PERIOD, Record, Records};
+use super::claim::{LEASE, RENEWAL_PERIOD};
 use crate::backend::{StoreError, within};
 use crate::error::ConfigError;
 use crate::inbox::identity::{Identity, fingerprints};
-use crate::inbox::repository::in_time;
-use crate::inbox::stop::{Phase, Stop};
-use crate::inbox::work::LAST_REPORT_LIMIT;
+use crate::inbox::repository::{Repository, ScopeRow};
+use crate::inbox::stop::{LAST_REPORT_LIMIT, Phase, Stop};
 use crate::layer::WebhookLayer;
 use crate::secrets::Secrets;
-use crate::sql::Database;
+use crate::sql::in_time;
 
 /// Whether a scope is this process's.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,11 +74,11 @@ struct Member {
 }
 
 pub(in crate::inbox) struct Scopes {
-    database: Arc<dyn Database>,
+    repository: Repository,
     /// A random name, which shows which scopes are served together.
     pub(in crate::inbox) process: String,
     /// The records when the inbox was opened, for the methods that cannot wait for the database.
-    at_start: Option<Records>,
+    at_start: Option<Vec<ScopeRow>>,
     /// Sorted, so that two processes lock the rows in one order.
     members: Mutex<BTreeMap<Arc<str>, Member>>,
     changed: Notify,
@@ -88,11 +87,11 @@ pub(in crate::inbox) struct Scopes {
 
 impl Scopes {
     pub(in crate::inbox) fn new(
-        database: Arc<dyn Database>,
-        at_start: Option<Records>,
+        repository: Repository,
+        at_start: Option<Vec<ScopeRow>>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            database,
+            repository,
             process: uuid::Uuid::new_v4().simple().to_string(),
             at_start,
             members: Mutex::default(),
@@ -117,7 +116,10 @@ impl Scopes {
             .get(scope)
             .and_then(|member| member.claimant.clone());
         let newcomer = layer.filter(|_| known.is_none()).map(Claimant::of);
-        match (&newcomer, records.get(&**scope)) {
+        match (
+            &newcomer,
+            records.iter().find(|record| record.scope == **scope),
+        ) {
             (Some(newcomer), Some(record)) => refuse_if_excluded(record, &newcomer.identity)?,
             (None, None) if known.is_none() => refuse_if_mistaken(scope, records)?,
             _ => {}
@@ -197,25 +199,18 @@ impl Scopes {
     }
 
     async fn renew(&self) -> Result<(), StoreError> {
-        let dialect = self.database.dialect();
-        let mut transaction = self.database.write().await?;
+        let mut transaction = self.repository.begin().await?;
         let members = self.members().clone();
         let mut claims = Vec::new();
         for (scope, member) in &members {
             if let Some(identity) = member.claimant.as_ref().map(Claimant::identity) {
-                let is_free = |record: &Record| member.may_claim(record, &identity);
-                let claim = record::claim(
-                    &mut *transaction,
-                    dialect,
-                    scope,
-                    &identity,
-                    &self.process,
-                    is_free,
-                );
+                let is_free = |record: &ScopeRow| member.may_claim(record, &identity);
+                let claim =
+                    transaction.claim_scope(scope, &identity, &self.process, LEASE, is_free);
                 claims.push((claim.await?, identity));
             }
             if member.has_worker {
-                record::note_worker(&mut *transaction, scope).await?;
+                transaction.note_worker(scope).await?;
             }
         }
         transaction.commit().await?;
@@ -228,12 +223,11 @@ impl Scopes {
     }
 
     async fn release(&self) -> Result<(), StoreError> {
-        let mut transaction = self.database.write().await?;
+        let mut transaction = self.repository.begin().await?;
         let members = self.members().clone();
         for (scope, member) in &members {
             if let Some(Claimant { identity, .. }) = &member.claimant {
-                record::release(&mut *transaction, self.database.dialect(), scope, identity)
-                    .await?;
+                transaction.release_scope(scope, identity).await?;
             }
         }
         transaction.commit().await
@@ -246,16 +240,13 @@ impl Scopes {
 
 impl Member {
     /// Takes a scope back only if its owner has missed a renewal.
-    fn may_claim(&self, record: &Record, identity: &Identity) -> bool {
+    fn may_claim(&self, record: &ScopeRow, identity: &Identity) -> bool {
         let is_anothers = matches!(*self.standing.borrow(), Standing::Replaced | Standing::Lost);
-        if is_anothers && self.seen_ended != Some(record.expires_at) {
-            !record.if_renewed().excludes(identity)
-        } else {
-            !record.excludes(identity)
-        }
+        let has_missed_a_renewal = !is_anothers || self.seen_ended == Some(record.expires_at);
+        record.may_be_replaced(has_missed_a_renewal, |record| !record.excludes(identity))
     }
 
-    fn update(&mut self, record: &Record, is_held: bool, identity: &Identity) {
+    fn update(&mut self, record: &ScopeRow, is_held: bool, identity: &Identity) {
         self.seen_ended = (!record.is_served).then_some(record.expires_at);
         let standing = match is_held {
             true => Standing::Held,
@@ -289,7 +280,7 @@ impl Member {
     }
 }
 
-fn refuse_if_excluded(record: &Record, newcomer: &Identity) -> Result<(), ConfigError> {
+fn refuse_if_excluded(record: &ScopeRow, newcomer: &Identity) -> Result<(), ConfigError> {
     ConfigError::ensure(
         !record.excludes(newcomer),
         format_args!(
@@ -302,13 +293,13 @@ fn refuse_if_excluded(record: &Record, newcomer: &Identity) -> Result<(), Config
 
 /// A worker may start before its endpoint. But if an endpoint with a nested scope is waiting for its
 /// first worker, a part of that scope is a wrong name for it.
-fn refuse_if_mistaken(scope: &str, records: &Records) -> Result<(), ConfigError> {
-    let is_waiting = |record: &&Record| {
+fn refuse_if_mistaken(scope: &str, records: &[ScopeRow]) -> Result<(), ConfigError> {
+    let is_waiting = |record: &&ScopeRow| {
         let is_part = record.scope.starts_with(&format!("{scope}/"))
             || record.scope.ends_with(&format!("/{scope}"));
         is_part && record.is_served && !record.has_worker
     };
-    match records.values().find(is_waiting) {
+    match records.iter().find(is_waiting) {
         Some(waiting) => Err(ConfigError::new(format!(
             "no endpoint receives the scope {scope:?}, and the scope {:?} has no worker; pass the \
              scope of the endpoint's layer, or start that endpoint first",

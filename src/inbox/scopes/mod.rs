@@ -3,8 +3,8 @@
 //! A process renews the records of its scopes while it runs. A record whose time has expired still
 //! says whose events the scope holds.
 
-pub(super) mod keeper;
-pub(super) mod record;
+mod claim;
+mod keeper;
 
-pub(super) use self::keeper::{Scopes, Standing};
-pub(super) use self::record::{FORMAT, Records, read_records};
+pub(super) use self::claim::{LEASE, RENEWAL_PERIOD};
+pub(super) use self::keeper::{Claimant, Scopes, Standing};

@@ -13,33 +13,28 @@ use tower_service::Service;
 use tracing::Instrument;
 
 use super::call::{call, restore};
-use super::context::Context;
-use super::slots::Slot;
+use super::context::WorkerContext;
+use super::slots::AttemptSlot;
 use crate::backend::within;
 use crate::delivery::{CommitState, CommitTracker};
 use crate::handler_error::HandlerError;
-use crate::inbox::repository::label;
-use crate::inbox::repository::report::{Ending, Failure, Recorded, Report};
-use crate::inbox::repository::take::{Running, StoredRequest};
-use crate::inbox::stop::Phase;
+use crate::inbox::repository::{AttemptReport, Recorded, RunningEvent, StoredRequest};
+use crate::inbox::stop::{LAST_REPORT_LIMIT, Phase};
+use crate::inbox::transition::{AttemptEnd, Failure};
 use crate::observe::metrics;
 use crate::process::{RunResult, run_handler};
 
-/// How long a report may take once a shutdown's deadline has passed.
-pub(in crate::inbox) const LAST_REPORT_LIMIT: Duration = Duration::from_secs(2);
 const REPORT_LIMIT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
-/// The longest delay that a handler can ask for.
-const RETRY_AFTER_LIMIT: Duration = Duration::from_secs(30 * 86_400);
 
-pub(super) struct Attempt {
-    pub(super) context: Arc<Context>,
-    pub(super) event: Running,
-    pub(super) content: StoredRequest,
-    pub(super) slot: Slot,
+pub(super) struct AttemptTask {
+    pub(super) context: Arc<WorkerContext>,
+    pub(super) event: RunningEvent,
+    pub(super) request: StoredRequest,
+    pub(super) slot: AttemptSlot,
 }
 
-impl Attempt {
+impl AttemptTask {
     pub(super) async fn run<S, B>(self, handler: S)
     where
         S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>>,
@@ -48,22 +43,24 @@ impl Attempt {
         let Self {
             context,
             event,
-            content,
+            request,
             mut slot,
         } = self;
         let span = tracing::info_span!(
             "attempt",
             scope = &*context.scope,
             id = event.id,
-            number = event.attempt
+            number = event.progress.attempts
         );
-        let ending = match handle(&context, &event, content, handler)
+        let ending = match handle(&context, &event, request, handler)
             .instrument(span)
             .await
         {
-            Some(Ok(())) => Ending::Succeeded,
-            Some(Err(error)) => Ending::Failed(failure(&context, &event, &error)),
-            None => Ending::CutOff,
+            Some(Ok(())) => AttemptEnd::Succeeded,
+            Some(Err(error)) => {
+                AttemptEnd::Failed(Failure::of_handler(&error, context.next_delay(&event)))
+            }
+            None => AttemptEnd::CutOff,
         };
         slot.end_handler();
         let report = context.report(&event, ending);
@@ -76,16 +73,16 @@ impl Attempt {
 
 /// Runs the handler. Returns `None` if a shutdown cancels it.
 async fn handle<S, B>(
-    context: &Context,
-    event: &Running,
-    content: StoredRequest,
+    context: &WorkerContext,
+    event: &RunningEvent,
+    request: StoredRequest,
     handler: S,
 ) -> Option<Result<(), HandlerError>>
 where
     S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>>,
     B: http_body::Body<Data = Bytes>,
 {
-    let (request, delivery) = match restore(context, event, content).await {
+    let (request, delivery) = match restore(context, event, request).await {
         Ok(restored) => restored,
         Err(error) => return Some(Err(HandlerError::new(error).permanent())),
     };
@@ -117,24 +114,9 @@ where
     })
 }
 
-fn failure(context: &Context, event: &Running, error: &HandlerError) -> Failure {
-    let delay = context.options.retries.delay(event.failures);
-    // A short wish must not shorten the delay: `Retry-After: 1` would use up every attempt in
-    // seconds.
-    let wished = error.retry_after.unwrap_or_default().min(RETRY_AFTER_LIMIT);
-    Failure {
-        cause: label(&error.cause),
-        detail: error.detail.clone(),
-        retry_in: delay
-            .filter(|_| !error.is_permanent)
-            .map(|delay| delay.max(wished)),
-        is_lost: false,
-    }
-}
-
 /// Retries until the report is recorded. The lease is renewed meanwhile. After a shutdown's
 /// deadline, it tries only once.
-async fn record(context: &Context, report: &Report) -> Option<Recorded> {
+async fn record(context: &WorkerContext, report: &AttemptReport) -> Option<Recorded> {
     let write = |limit| within(limit, context.reports.write(report.clone()));
     let keep_trying = async {
         let mut has_failed = false;
@@ -151,7 +133,7 @@ async fn record(context: &Context, report: &Report) -> Option<Recorded> {
             sleep(PAUSE_AFTER_ERROR).await;
         }
     };
-    // `Ending::CutOff` is never retried. The next attempt reuses its number, so a repeated report
+    // `AttemptEnd::CutOff` is never retried. The next attempt reuses its number, so a repeated report
     // could undo that attempt.
     if let Some(recorded) = context.stop.before(Phase::CutOff, keep_trying).await {
         return Some(recorded);

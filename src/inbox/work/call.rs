@@ -14,12 +14,12 @@ use http_body_util::BodyExt;
 use tokio::time::timeout;
 use tower_service::Service;
 
-use super::context::Context;
+use super::context::WorkerContext;
 use crate::backend::StoreError;
 use crate::delivery::{CommitTracker, Delivery, InboxAttempt};
 use crate::handler_error::{DETAIL_LIMIT, HandlerError};
-use crate::inbox::head::Head;
-use crate::inbox::repository::take::{Running, StoredRequest};
+use crate::inbox::head::StoredHead;
+use crate::inbox::repository::{RunningEvent, StoredRequest};
 use crate::layer::inner_request;
 
 /// How long the start of a failed answer's body may take to come.
@@ -27,23 +27,28 @@ const EXCERPT_WAIT: Duration = Duration::from_secs(1);
 
 #[cfg_attr(not(feature = "axum"), allow(unused_variables, unused_mut))]
 pub(super) async fn restore(
-    context: &Context,
-    event: &Running,
-    content: StoredRequest,
+    context: &WorkerContext,
+    event: &RunningEvent,
+    request: StoredRequest,
 ) -> Result<(Request<Body>, Delivery), StoreError> {
-    let head = Head::from_json(&content.head)?;
+    let head = StoredHead::from_json(&request.head.unwrap_or_default())?;
     let (mut parts, ()) = head.request(())?.into_parts();
     #[cfg(feature = "axum")]
     {
         parts.extensions = context.routes.extensions(&head).await;
     }
-    let receipt = CommitTracker::new(Some(content.key.0), content.retention);
+    let receipt = CommitTracker::new(Some(request.key.0), request.retention);
     let inbox = InboxAttempt {
         id: event.id,
-        attempt: event.attempt,
-        received_at: content.received_at,
+        attempt: event.progress.attempts,
+        received_at: request.received_at,
     };
-    let delivery = head.into_delivery(parts.headers.clone(), content.body, receipt, inbox);
+    let delivery = head.into_delivery(
+        parts.headers.clone(),
+        request.body.unwrap_or_default(),
+        receipt,
+        inbox,
+    );
     Ok((inner_request(parts, delivery.clone()), delivery))
 }
 

@@ -1,37 +1,37 @@
 //! The state that the tasks of one worker share, and the logs and metrics for a finished attempt.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
 use super::slots::Slots;
-use super::worker::Options;
+use super::worker::WorkerOptions;
 use crate::backend::StoreError;
-use crate::inbox::repository::report::{Ending, Recorded, Report};
-use crate::inbox::repository::take::Running;
+use crate::inbox::repository::{AttemptReport, Recorded, Reports, Repository, RunningEvent};
 use crate::inbox::scopes::Standing;
 use crate::inbox::state::State;
 use crate::inbox::stop::Stop;
+use crate::inbox::transition::AttemptEnd;
 use crate::observe::{LogLimit, metrics};
-use crate::sql::{Batcher, Database};
 
 /// The results under which attempts are counted.
 pub(super) const RESULTS: [&str; 5] = ["done", "dead", "failed", "cut_off", "late"];
 
-pub(super) struct Context {
+pub(super) struct WorkerContext {
     pub(super) scope: Arc<str>,
-    pub(super) options: Options,
-    pub(super) database: Arc<dyn Database>,
-    pub(super) reports: Arc<Batcher<Report>>,
+    pub(super) options: WorkerOptions,
+    pub(super) repository: Repository,
+    pub(super) reports: Reports,
     pub(super) slots: Arc<Slots>,
     #[cfg(feature = "axum")]
-    pub(super) routes: super::routes::Routes,
+    pub(super) routes: super::routes::RouteExtensions,
     pub(super) standing: watch::Receiver<Standing>,
     pub(super) stop: Stop,
     pub(super) errors: LogLimit,
 }
 
-impl Context {
+impl WorkerContext {
     pub(super) fn has_scope(&self) -> bool {
         *self.standing.borrow() == Standing::Held
     }
@@ -43,20 +43,25 @@ impl Context {
         }
     }
 
-    pub(super) fn report(&self, event: &Running, ending: Ending) -> Report {
-        Report {
+    /// The delay if the running attempt fails, or `None` if no retry is left.
+    pub(super) fn next_delay(&self, event: &RunningEvent) -> Option<Duration> {
+        self.options.retries.delay(event.progress.failures())
+    }
+
+    pub(super) fn report(&self, event: &RunningEvent, ending: AttemptEnd) -> AttemptReport {
+        AttemptReport {
             id: event.id,
-            attempt: event.attempt,
+            attempt: event.progress.attempts,
             ending,
             keep_done: self.options.keep_done,
         }
     }
 
     /// Logs and counts an attempt that has been recorded.
-    pub(super) fn publish(&self, event: &Running, ending: &Ending, recorded: Recorded) {
+    pub(super) fn publish(&self, event: &RunningEvent, ending: &AttemptEnd, recorded: Recorded) {
         let failure = match ending {
-            Ending::Failed(failure) => Some(failure),
-            Ending::Succeeded | Ending::CutOff => None,
+            AttemptEnd::Failed(failure) => Some(failure),
+            AttemptEnd::Succeeded | AttemptEnd::CutOff => None,
         };
         macro_rules! publish {
             ($result:literal, $level:ident, $message:literal) => {{
@@ -68,7 +73,7 @@ impl Context {
                     id = event.id,
                     event_type = event.event_type.as_deref(),
                     dedup_key = event.dedup_key.as_deref(),
-                    attempt = event.attempt,
+                    attempt = event.progress.attempts,
                     cause = failure.map(|failure| failure.cause.as_str()),
                     retry_in = failure.and_then(|failure| failure.retry_in).map(tracing::field::debug),
                     $message

@@ -12,8 +12,7 @@ mod slots;
 mod taker;
 mod worker;
 
-pub(super) use self::attempt::LAST_REPORT_LIMIT;
 pub use self::retries::RetrySchedule;
 pub(super) use self::taker::Workers;
-pub(super) use self::worker::Options;
 pub use self::worker::Worker;
+pub(super) use self::worker::WorkerOptions;

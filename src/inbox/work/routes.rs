@@ -12,9 +12,9 @@ use foldhash::HashMap;
 use http::{Extensions, Request};
 use tower_service::Service;
 
-use crate::inbox::head::Head;
+use crate::inbox::head::StoredHead;
 
-pub(super) struct Routes {
+pub(super) struct RouteExtensions {
     /// Such a handler matches the URI itself, and adds its parameters to those that it finds.
     handler_is_router: bool,
     /// A router for each place at which events have arrived. The application defines those, so
@@ -28,7 +28,7 @@ enum Mount {
     Nested(String),
 }
 
-impl Routes {
+impl RouteExtensions {
     pub(super) fn new(handler: &dyn Any) -> Self {
         Self {
             handler_is_router: handler
@@ -41,7 +41,7 @@ impl Routes {
 
     /// Returns the extensions that axum adds before the handler. They are empty if the URI does not
     /// match the route, for example because a middleware rewrote it.
-    pub(super) async fn extensions(&self, head: &Head<'_>) -> Extensions {
+    pub(super) async fn extensions(&self, head: &StoredHead<'_>) -> Extensions {
         let mount = match (&head.route, &head.prefix) {
             (Some(route), _) if !self.handler_is_router => Mount::Route(route.to_string()),
             (_, Some(prefix)) => Mount::Nested(prefix.to_string()),

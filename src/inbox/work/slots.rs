@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use foldhash::HashSet;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-use super::worker::Options;
-use crate::inbox::repository::take::ReadyEvent;
+use super::worker::WorkerOptions;
+use crate::inbox::repository::ReadyEvent;
 
 const DEFAULT_CONCURRENCY: usize = 256;
 const DEFAULT_BODY_BUDGET: usize = 64 << 20;
@@ -64,7 +64,7 @@ struct InFlight {
 }
 
 impl Slots {
-    pub(super) fn new(options: &Options, resources: Arc<Resources>) -> Self {
+    pub(super) fn new(options: &WorkerOptions, resources: Arc<Resources>) -> Self {
         resources.workers.fetch_add(1, Ordering::Relaxed);
         Self {
             concurrency: options.concurrency,
@@ -96,7 +96,11 @@ impl Slots {
         self.resources.suspects.available_permits() > 0
     }
 
-    pub(super) fn reserve(self: &Arc<Self>, due: &ReadyEvent) -> Option<Slot> {
+    pub(super) fn reserve(
+        self: &Arc<Self>,
+        due: &ReadyEvent,
+        attempt: (i64, u32),
+    ) -> Option<AttemptSlot> {
         if self.free() == 0 {
             return None;
         }
@@ -104,12 +108,11 @@ impl Slots {
             .is_suspect
             .then(|| self.resources.suspects.clone().try_acquire_owned());
         let suspect = suspect.transpose().ok()?;
-        let attempt = (due.id, due.next_attempt);
         let mut taken = self.taken();
         taken.attempts.insert(attempt);
         taken.handlers += 1;
         taken.bytes += due.size;
-        Some(Slot {
+        Some(AttemptSlot {
             slots: self.clone(),
             attempt,
             size: Some(due.size),
@@ -137,7 +140,7 @@ impl Slots {
 }
 
 /// The slot of one attempt. The worker renews the attempt's lease until this is dropped.
-pub(super) struct Slot {
+pub(super) struct AttemptSlot {
     slots: Arc<Slots>,
     attempt: (i64, u32),
     /// The size of its request, until its handler has ended.
@@ -145,7 +148,7 @@ pub(super) struct Slot {
     suspect: Option<OwnedSemaphorePermit>,
 }
 
-impl Slot {
+impl AttemptSlot {
     /// Makes room for another handler.
     pub(super) fn end_handler(&mut self) {
         if let Some(size) = self.size.take() {
@@ -157,7 +160,7 @@ impl Slot {
     }
 }
 
-impl Drop for Slot {
+impl Drop for AttemptSlot {
     fn drop(&mut self) {
         self.end_handler();
         self.suspect = None;

@@ -13,20 +13,18 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tower_service::Service;
 
-use super::attempt::Attempt;
-use super::context::{Context, RESULTS};
+use super::attempt::AttemptTask;
+use super::context::{RESULTS, WorkerContext};
 use super::leases::keep_leases;
 use super::slots::{Resources, Slots};
-use super::worker::Options;
+use super::worker::WorkerOptions;
 use crate::backend::{StoreError, within};
 use crate::handler_error::HandlerError;
-use crate::inbox::repository::report::Report;
-use crate::inbox::repository::take::{self, TakeRequest};
-use crate::inbox::repository::{TRANSACTION_LIMIT, in_time};
+use crate::inbox::repository::{Reports, Repository, TakeRequest, TakenEvent};
 use crate::inbox::scopes::Standing;
 use crate::inbox::stop::{Phase, Stop};
 use crate::observe::{LogLimit, metrics};
-use crate::sql::{Batcher, Database};
+use crate::sql::{TRANSACTION_LIMIT, in_time};
 
 const TAKEN_AT_ONCE: usize = 512;
 /// Large bodies get more time, so that a slow link cannot keep them from ever being taken.
@@ -35,20 +33,20 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 
 /// What the workers of one inbox share.
 pub(in crate::inbox) struct Workers {
-    database: Arc<dyn Database>,
-    reports: Arc<Batcher<Report>>,
+    repository: Repository,
+    reports: Reports,
     resources: Arc<Resources>,
     /// Each worker holds a receiver until its last attempt is recorded.
     running: watch::Sender<()>,
 }
 
 impl Workers {
-    pub(in crate::inbox) fn new(database: Arc<dyn Database>, pool_size: Option<u32>) -> Self {
+    pub(in crate::inbox) fn new(repository: Repository, pool_size: Option<u32>) -> Self {
         Self {
-            reports: Batcher::new(database.clone()),
+            reports: repository.reports(),
             resources: Arc::new(Resources::new(pool_size)),
             running: watch::Sender::new(()),
-            database,
+            repository,
         }
     }
 
@@ -61,7 +59,7 @@ impl Workers {
         &self,
         scope: Arc<str>,
         handler: S,
-        options: Options,
+        options: WorkerOptions,
         standing: watch::Receiver<Standing>,
         stop: Stop,
     ) -> Arc<Notify>
@@ -73,20 +71,20 @@ impl Workers {
         B: http_body::Body<Data = Bytes> + Send + 'static,
     {
         metrics::start_worker(&scope, &RESULTS);
-        let context = Arc::new(Context {
+        let context = Arc::new(WorkerContext {
             standing,
             errors: LogLimit::default(),
             scope,
             slots: Arc::new(Slots::new(&options, self.resources.clone())),
             options,
-            database: self.database.clone(),
+            repository: self.repository.clone(),
             reports: self.reports.clone(),
             #[cfg(feature = "axum")]
-            routes: super::routes::Routes::new(&handler),
+            routes: super::routes::RouteExtensions::new(&handler),
             stop,
         });
         let wake = context.slots.wake.clone();
-        let spawn = move |attempt: Attempt| drop(tokio::spawn(attempt.run(handler.clone())));
+        let spawn = move |attempt: AttemptTask| drop(tokio::spawn(attempt.run(handler.clone())));
         let running = self.running.subscribe();
         tokio::spawn(async move {
             let work = async {
@@ -107,8 +105,8 @@ impl Workers {
 }
 
 /// Ends when a shutdown begins, but not in the middle of a transaction.
-async fn keep_taking(context: &Arc<Context>, mut spawn: impl FnMut(Attempt)) {
-    let Context {
+async fn keep_taking(context: &Arc<WorkerContext>, mut spawn: impl FnMut(AttemptTask)) {
+    let WorkerContext {
         stop,
         slots,
         options,
@@ -142,16 +140,15 @@ async fn keep_taking(context: &Arc<Context>, mut spawn: impl FnMut(Attempt)) {
 }
 
 /// Takes as many events as the worker has room for, and returns whether more may be ready.
-async fn take(context: &Arc<Context>) -> Result<(Vec<Attempt>, bool), StoreError> {
-    let Context {
-        database,
+async fn take(context: &Arc<WorkerContext>) -> Result<(Vec<AttemptTask>, bool), StoreError> {
+    let WorkerContext {
+        repository,
         slots,
         options,
         stop,
         ..
     } = &**context;
-    let dialect = database.dialect();
-    let mut transaction = in_time(database.write()).await?;
+    let mut transaction = in_time(repository.begin()).await?;
     // While the transaction waits for its lock, the worker may be told to stop, and slots become
     // free.
     if stop.has_reached(Phase::OnlyReceiving) || !context.has_scope() {
@@ -163,37 +160,42 @@ async fn take(context: &Arc<Context>) -> Result<(Vec<Attempt>, bool), StoreError
         limit: slots.free().min(TAKEN_AT_ONCE),
         delays: options.retries.0.len(),
         takes_suspects: slots.takes_suspects(),
+        lease: options.lease,
+        keep_done: options.keep_done,
     };
-    let due = in_time(take::find_ready(&mut *transaction, dialect, &wanted)).await?;
+    let mut ready = in_time(transaction.find_ready(&wanted)).await?;
+    let may_be_more = ready.len() == wanted.limit;
 
-    let mut done = Vec::new();
     let mut reserved = HashMap::default();
     let mut bytes = 0;
-    for event in &due {
-        if event.is_done {
-            done.push(event.id);
-        } else if let Some(slot) = slots.reserve(event) {
-            reserved.insert(event.id, slot);
-            bytes += event.size as u64;
-        }
-    }
-    let ids: Vec<i64> = reserved.keys().copied().collect();
+    ready.retain(|event| {
+        // An event that is done without an attempt needs no room.
+        let Some(attempt) = event.next_attempt(&wanted) else {
+            return true;
+        };
+        let Some(slot) = slots.reserve(event, attempt) else {
+            return false;
+        };
+        reserved.insert(attempt.0, slot);
+        bytes += event.size as u64;
+        true
+    });
     let start = async {
-        take::skip(&mut *transaction, dialect, &done, options.keep_done).await?;
-        let events = take::start(&mut *transaction, dialect, &ids, options.lease).await?;
-        transaction.commit().await?;
-        Ok(events)
+        let events = transaction.take(&ready, &wanted).await?;
+        transaction.commit().await.map(|()| events)
     };
     let limit = TRANSACTION_LIMIT + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND);
     let events = within(limit, start).await?;
 
-    let attempts = events.into_iter().filter_map(|(event, content)| {
-        Some(Attempt {
-            context: context.clone(),
-            slot: reserved.remove(&event.id)?,
-            event,
-            content,
-        })
-    });
-    Ok((attempts.collect(), due.len() == wanted.limit))
+    let attempts = events
+        .into_iter()
+        .filter_map(|TakenEvent { event, request }| {
+            Some(AttemptTask {
+                context: context.clone(),
+                slot: reserved.remove(&event.id)?,
+                event,
+                request,
+            })
+        });
+    Ok((attempts.collect(), may_be_more))
 }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::retries::RetrySchedule;
-use crate::error::ConfigError;
+use crate::error::{Blame, ConfigError};
 use crate::process::{DEFAULT_HANDLER_TIMEOUT, DEFAULT_LEASE, Settings, check_duration};
 
 /// A handler, and the settings with which an inbox runs it. Pass it to [`Inbox::endpoint`] or
@@ -34,13 +34,13 @@ use crate::process::{DEFAULT_HANDLER_TIMEOUT, DEFAULT_LEASE, Settings, check_dur
 #[must_use = "a worker does nothing until an inbox starts it"]
 pub struct Worker<S> {
     handler: S,
-    options: Options,
+    options: WorkerOptions,
     lease: Option<Duration>,
     handler_timeout: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::inbox) struct Options {
+pub(in crate::inbox) struct WorkerOptions {
     pub(super) retries: RetrySchedule,
     pub(super) concurrency: Option<usize>,
     pub(super) body_budget: Option<usize>,
@@ -53,7 +53,7 @@ pub(in crate::inbox) struct Options {
 impl<S> Worker<S> {
     /// Creates a worker with the default settings.
     pub fn new(handler: S) -> Self {
-        let options = Options {
+        let options = WorkerOptions {
             retries: RetrySchedule::default(),
             concurrency: None,
             body_budget: None,
@@ -144,7 +144,7 @@ impl<S> Worker<S> {
     pub(in crate::inbox) fn into_parts(
         self,
         layer: Option<&Settings>,
-    ) -> Result<(S, Options), ConfigError> {
+    ) -> Result<(S, WorkerOptions), ConfigError> {
         let mut options = self.options;
         if let Some(layer) = layer {
             options.lease = layer.lease;
@@ -158,16 +158,10 @@ impl<S> Worker<S> {
         check_duration("keep_done", options.keep_done, 0)?;
         check_duration("poll_interval", options.poll_interval, 1)?;
         for delay in &options.retries.0 {
-            check_duration("a retry delay", *delay, 0)?;
+            check_duration("a retry delay", *delay, 0).about("retries")?;
         }
-        ConfigError::ensure(
-            options.concurrency != Some(0),
-            "concurrency must not be zero",
-        )?;
-        ConfigError::ensure(
-            options.body_budget != Some(0),
-            "body_budget must not be zero",
-        )?;
+        ConfigError::refuse_zero("concurrency", options.concurrency == Some(0))?;
+        ConfigError::refuse_zero("body_budget", options.body_budget == Some(0))?;
         Ok((self.handler, options))
     }
 }

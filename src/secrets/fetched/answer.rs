@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::Deserialize;
 
 use crate::crypto::key_formats::{self, Jwk};
-use crate::crypto::{Fault, Key, KeyKind};
+use crate::crypto::{CryptoKey, Fault, KeyKind};
 use crate::secrets::Secret;
 
 pub(super) const MAX_BYTES: usize = 64 << 10;
@@ -57,7 +57,7 @@ pub(super) fn keys(
     }
 }
 
-fn secret((key, until): (Key, Option<SystemTime>)) -> Secret {
+fn secret((key, until): (CryptoKey, Option<SystemTime>)) -> Secret {
     Secret {
         until,
         ..Secret::of(key)

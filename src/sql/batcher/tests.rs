@@ -4,17 +4,18 @@
 use std::thread;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use tokio::runtime::Builder;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 use super::*;
-use crate::sql::{self as database, Rows, Value, list};
+use crate::sql::list;
 
 const MOMENT: Duration = Duration::from_millis(1);
+const GRACE: Duration = Duration::from_secs(5);
 const LOCKED: &str = "a row is locked";
+const FULL: &str = "the disk is full";
 
 struct Row {
     id: usize,
@@ -23,14 +24,12 @@ struct Row {
 
 impl Write for Row {
     type Output = usize;
+    type Server = Scripted;
 
-    async fn apply(
-        rows: &[Self],
-        transaction: &mut dyn Transaction,
-        _: &Dialect,
-    ) -> Result<Vec<usize>, StoreError> {
+    async fn send(rows: &[Self], (): (), server: &Scripted) -> Result<Vec<usize>, StoreError> {
         let ids: Vec<usize> = rows.iter().map(|row| row.id).collect();
-        transaction.execute(list(&ids)).await?;
+        server.run(list(&ids)).await?;
+        server.run("commit".into()).await?;
         Ok(ids)
     }
 
@@ -51,11 +50,17 @@ impl Statement {
     }
 
     fn fail(self, cause: &str) {
-        self.reply.send(Err(StoreError::new(cause))).unwrap();
+        let obstacle = match cause {
+            LOCKED => Some(Obstacle::Locked),
+            FULL => Some(Obstacle::Full),
+            _ => None,
+        };
+        self.reply
+            .send(Err(StoreError::new(cause).with_obstacle(obstacle)))
+            .unwrap();
     }
 }
 
-#[derive(Clone)]
 struct Scripted(mpsc::UnboundedSender<Statement>);
 
 impl Scripted {
@@ -66,49 +71,17 @@ impl Scripted {
     }
 }
 
-impl Database for Scripted {
-    fn dialect(&self) -> &'static Dialect {
-        &Dialect {
-            now: "",
-            lock: "",
-            lock_or_skip: "",
-            expiry: str::to_owned,
-            done_is_live: "",
-            find_format_table: "",
-        }
+impl Server for Scripted {
+    type Session = ();
+
+    const GRACE: Duration = GRACE;
+
+    async fn open(&self) -> Result<(), StoreError> {
+        self.run("begin".into()).await
     }
 
-    fn write(&self) -> database::Reply<'_, Box<dyn Transaction + '_>> {
-        Box::pin(async {
-            self.run("begin".into()).await?;
-            Ok(Box::new(self.clone()) as Box<dyn Transaction>)
-        })
-    }
-
-    fn read<'a>(&'a self, _: String, _: Vec<Value<'a>>) -> database::Reply<'a, Rows> {
-        unreachable!("a batcher only writes")
-    }
-
-    fn is_contention(&self, error: &StoreError) -> bool {
-        error.to_string() == LOCKED
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        unreachable!("a batcher only writes")
-    }
-}
-
-impl Transaction for Scripted {
-    fn execute(&mut self, statements: String) -> database::Reply<'_, ()> {
-        Box::pin(self.run(statements))
-    }
-
-    fn fetch<'a>(&'a mut self, _: String, _: Vec<Value<'a>>) -> database::Reply<'a, Rows> {
-        unreachable!("a row only executes")
-    }
-
-    fn commit<'a>(self: Box<Self>) -> database::Reply<'a, ()> {
-        Box::pin(async move { self.run("commit".into()).await })
+    async fn give_back(&self, (): ()) -> Result<(), StoreError> {
+        self.run("commit".into()).await
     }
 }
 
@@ -123,7 +96,7 @@ impl Script {
     fn new() -> Self {
         let (sender, statements) = mpsc::unbounded_channel();
         Self {
-            batcher: Batcher::new(Arc::new(Scripted(sender))),
+            batcher: Batcher::new(Scripted(sender)),
             statements,
         }
     }
@@ -268,7 +241,7 @@ async fn writes_that_were_given_up_do_not_pile_up_during_an_outage() {
     for id in 0..100 {
         script.write(id).await.abort();
     }
-    assert_eq!(script.batcher.queue().waiting.len(), 1);
+    assert_eq!(script.batcher.queue().lanes[0].waiting.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -302,6 +275,18 @@ async fn a_locked_row_fails_only_its_own_write() {
     for (id, caller) in (0..42).chain(43..).zip(&mut callers) {
         assert_eq!(answer(caller).await, id.to_string());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_meets_a_full_disk_is_tried_once_more() {
+    let mut script = Script::new();
+    let mut callers = script.write_all([1, 2]).await;
+    for _ in 0..2 {
+        script.allow(&["begin"]).await;
+        script.expect("1,2").await.fail(FULL);
+    }
+    script.expect_none().await;
+    assert_eq!(answer(&mut callers[1]).await, FULL);
 }
 
 #[tokio::test(start_paused = true)]
@@ -350,7 +335,7 @@ async fn a_silent_database_is_given_up_even_if_a_caller_never_leaves() {
     let mut caller = script.write(1).await;
     script.allow(&["begin"]).await;
     let _statement = script.expect("1").await;
-    sleep(TRANSACTION_LIMIT).await;
+    sleep(BATCH_LIMIT).await;
     assert!(answer(&mut caller).await.contains("did not answer"));
 }
 
@@ -361,7 +346,7 @@ fn a_runtime_that_shuts_down_leaves_the_batcher_usable_in_another() {
         builder.enable_time().start_paused(true).build().unwrap()
     };
     let mut script = Script::new();
-    for id in 0..=MAX_TRANSACTIONS {
+    for id in 0..=Row::LANES[0].batches {
         let _begin = runtime().block_on(async {
             let _caller = script.write(id).await;
             script.expect("begin").await

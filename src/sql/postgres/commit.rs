@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Postgres, Transaction};
 
+use super::dialect::DIALECT;
 use super::errors::store_error;
-use crate::backend::{Key, StoreError};
+use crate::backend::{Key, StoreError, millis};
 use crate::delivery::Delivery;
-use crate::sql::{Commit, commit_delivery};
-use crate::store::postgres::sql;
+use crate::sql::commit::{Commit, commit_delivery};
+use crate::sql::done_keys::is_done;
 
 impl Delivery {
     /// Commits a Postgres `transaction` together with the record that this event is done.
@@ -70,13 +71,14 @@ async fn commit_once(
     retention: Duration,
 ) -> Result<Commit, sqlx::Error> {
     if let Some(key) = earlier_key {
-        let done = sqlx::raw_sql(AssertSqlSafe(sql::find_done(key)));
+        let is_done = is_done(&DIALECT, &format!("decode('{key}', 'hex')"));
+        let done = sqlx::raw_sql(AssertSqlSafe(format!("SELECT WHERE {is_done}")));
         if !done.fetch_all(&mut *transaction).await?.is_empty() {
             return Ok(Commit::Duplicate);
         }
     }
     if let Some(key) = key {
-        match sqlx::raw_sql(AssertSqlSafe(sql::fence(key, retention)))
+        match sqlx::raw_sql(AssertSqlSafe(fence(key, retention)))
             .execute(&mut *transaction)
             .await
         {
@@ -93,4 +95,18 @@ async fn commit_once(
         sqlx::raw_sql("SELECT 1").execute(&mut *transaction).await?;
     }
     transaction.commit().await.map(|()| Commit::Committed)
+}
+
+/// Adds the done row to a handler's transaction.
+///
+/// It is a plain insert, whose unique violation means "duplicate" at every isolation level: under
+/// REPEATABLE READ, `ON CONFLICT` would give a serialization failure. It leaves the lease row
+/// alone, which renewals change under the transaction.
+fn fence(key: Key, retention: Duration) -> String {
+    format!(
+        "DELETE FROM tower_webhook_done WHERE key = decode('{key}', 'hex') AND expires_at <= statement_timestamp();
+        INSERT INTO tower_webhook_done (key, expires_at)
+        VALUES (decode('{key}', 'hex'), statement_timestamp() + {} * interval '1 millisecond')",
+        millis(retention),
+    )
 }

@@ -1,33 +1,33 @@
-//! The store's own connections.
+//! The connections of a store or an inbox.
 //!
 //! They are not in a sqlx pool. That pings a connection before and after each use, which triples
 //! the round trips, and it waits without limit for a ping whose reply is lost.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
-use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, PgPool};
 use tokio::time::{Instant, timeout};
 
 use super::errors::{is_disconnection, needs_reconnect, store_error};
 use crate::backend::{Backoff, StoreError, within_connect_timeout};
-use crate::store::postgres::prepared::Preparer;
-use crate::store::postgres::sql::Script;
+use crate::sql::batcher::Server;
 
 /// How long a user's pool may try to connect before we look for the cause.
 const POOL_CONNECT_WAIT: Duration = Duration::from_millis(500);
 
 /// Where new connections come from.
 #[derive(Clone)]
-pub(crate) enum Connector {
+pub(crate) enum PostgresSource {
     Url(Box<PgConnectOptions>),
     /// The user's pool, whose present options and `after_connect` are copied.
     Pool(PgPool),
 }
 
-impl Connector {
-    /// Returns the connector, and a description of the server for error messages.
+impl PostgresSource {
+    /// Returns the source, and a description of the server for error messages.
     pub(crate) fn from_url(url: &str) -> Result<(Self, String), StoreError> {
         let options = super::url::parse(url)?;
         let server = format!("Postgres at {}:{}", options.get_host(), options.get_port());
@@ -74,43 +74,62 @@ impl Connector {
 
 /// Opens a connection whenever none is idle, so the callers must limit the number of connections.
 pub(crate) struct Connections {
-    connector: Connector,
+    source: PostgresSource,
     lifetimes: [Option<Duration>; 2],
-    idle: Mutex<Vec<Connection>>,
+    idle: Mutex<Vec<PostgresConnection>>,
     backoff: Backoff,
-    preparer: Preparer,
+    /// It is `false` once the server has lost a prepared statement.
+    pub(crate) may_prepare: AtomicBool,
 }
 
-pub(crate) struct Connection {
-    raw: PgConnection,
-    is_prepared: bool,
+pub(crate) struct PostgresConnection {
+    pub(super) raw: PgConnection,
+    /// Whether the store has prepared its statements on it.
+    pub(crate) is_prepared: bool,
     opened: Instant,
     /// When it last answered, if it has.
     used: Option<Instant>,
 }
 
-impl Connection {
-    pub(crate) fn raw(&mut self) -> &mut PgConnection {
-        &mut self.raw
+impl PostgresConnection {
+    /// Sends statements as plain text, in one round trip and one transaction.
+    pub(crate) async fn send(&mut self, text: String) -> sqlx::Result<Vec<PgRow>> {
+        sqlx::raw_sql(AssertSqlSafe(text))
+            .fetch_all(&mut self.raw)
+            .await
     }
 
-    pub(crate) fn is_new(&self) -> bool {
+    pub(super) fn is_new(&self) -> bool {
         self.used.is_none()
     }
 }
 
+/// Statements that are safe to repeat.
+pub(crate) trait Script: Sync {
+    fn run(
+        &self,
+        connection: &mut PostgresConnection,
+    ) -> impl Future<Output = sqlx::Result<Vec<PgRow>>> + Send;
+}
+
+impl Script for String {
+    async fn run(&self, connection: &mut PostgresConnection) -> sqlx::Result<Vec<PgRow>> {
+        connection.send(self.clone()).await
+    }
+}
+
 impl Connections {
-    pub(crate) fn new(connector: Connector) -> Self {
+    pub(crate) fn new(source: PostgresSource) -> Self {
         Self {
-            lifetimes: connector.lifetimes(),
-            connector,
+            lifetimes: source.lifetimes(),
+            source,
             idle: Mutex::default(),
             backoff: Backoff::default(),
-            preparer: Preparer::default(),
+            may_prepare: AtomicBool::new(true),
         }
     }
 
-    pub(crate) async fn get(&self) -> Result<Connection, StoreError> {
+    pub(super) async fn get(&self) -> Result<PostgresConnection, StoreError> {
         while let Some(connection) = self.pop_idle() {
             let ages = [
                 connection.opened,
@@ -126,24 +145,21 @@ impl Connections {
             }
             close(connection);
         }
-        self.open()
+        self.connect()
             .await
             .map_err(|error| error.set_may_have_executed(false))
     }
 
-    /// Runs `script`, which must be safe to repeat, and keeps the connection if it is still of use.
+    /// Runs `script`, and keeps the connection if it is still of use.
     /// If this future is dropped, so is the connection.
     pub(crate) async fn run(
         &self,
-        mut connection: Connection,
-        script: &Script,
+        mut connection: PostgresConnection,
+        script: &impl Script,
     ) -> Result<Vec<PgRow>, StoreError> {
         let mut may_have_executed = false;
         loop {
-            let Connection {
-                raw, is_prepared, ..
-            } = &mut connection;
-            let error = match self.preparer.run(raw, is_prepared, script).await {
+            let error = match script.run(&mut connection).await {
                 Ok(rows) => {
                     self.put_after_success(connection);
                     return Ok(rows);
@@ -165,14 +181,14 @@ impl Connections {
             // A connection that was closed while it was idle fails only when it is used, so retry
             // on a new one.
             connection = self
-                .open()
+                .connect()
                 .await
                 .map_err(|error| error.set_may_have_executed(may_have_executed))?;
         }
     }
 
     pub(crate) async fn get_and_run(&self, text: String) -> Result<Vec<PgRow>, StoreError> {
-        self.run(self.get().await?, &Script::Text(text)).await
+        self.run(self.get().await?, &text).await
     }
 
     /// Closes the idle connections. Whatever broke one connection has probably broken them too.
@@ -181,13 +197,13 @@ impl Connections {
         idle.into_iter().for_each(close);
     }
 
-    async fn open(&self) -> Result<Connection, StoreError> {
+    async fn connect(&self) -> Result<PostgresConnection, StoreError> {
         self.backoff.wait().await;
-        let connect = async { self.connector.connect().await.map_err(store_error) };
+        let connect = async { self.source.connect().await.map_err(store_error) };
         let raw = within_connect_timeout(connect)
             .await
             .inspect_err(|_| self.backoff.note_failure())?;
-        Ok(Connection {
+        Ok(PostgresConnection {
             raw,
             is_prepared: false,
             opened: Instant::now(),
@@ -195,34 +211,54 @@ impl Connections {
         })
     }
 
-    fn pop_idle(&self) -> Option<Connection> {
+    fn pop_idle(&self) -> Option<PostgresConnection> {
         self.lock().pop()
     }
 
-    pub(crate) fn put(&self, mut connection: Connection) {
+    pub(super) fn put(&self, mut connection: PostgresConnection) {
         connection.used = Some(Instant::now());
         self.lock().push(connection);
     }
 
-    pub(crate) fn put_after_success(&self, connection: Connection) {
+    pub(super) fn put_after_success(&self, connection: PostgresConnection) {
         self.backoff.note_success();
         self.put(connection);
     }
 
     /// Notes that a connection was dropped in mid-transaction. It needs no runtime.
-    pub(crate) fn note_lost(&self) {
+    pub(super) fn note_lost(&self) {
         self.backoff.note_failure();
         self.lock().clear();
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Connection>> {
+    fn lock(&self) -> MutexGuard<'_, Vec<PostgresConnection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A batch is sent in one round trip, with no `BEGIN` before it.
+impl Server for Arc<Connections> {
+    type Session = PostgresConnection;
+
+    const GRACE: Duration = Duration::from_secs(2);
+
+    async fn open(&self) -> Result<PostgresConnection, StoreError> {
+        self.get().await
+    }
+
+    async fn give_back(&self, connection: PostgresConnection) -> Result<(), StoreError> {
+        self.put(connection);
+        Ok(())
+    }
+
+    fn note_silence(&self) {
+        self.close_idle();
     }
 }
 
 /// Closes the connection cleanly in the background, so that the server does not log a lost
 /// connection.
-fn close(connection: Connection) {
+fn close(connection: PostgresConnection) {
     tokio::spawn(within_connect_timeout(async {
         connection.raw.close().await.map_err(store_error)
     }));

@@ -4,29 +4,24 @@
 //! its values against another client's statement.
 
 use std::fmt::Write as _;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use sqlx::{AssertSqlSafe, Connection as _};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::connections::{Connection, Connections, Connector};
-use super::errors::{is_contention, store_error};
-use super::tables;
-use crate::backend::{StoreError, within_connect_timeout};
-use crate::sql::{Database, Dialect, Missing, Reply, Row, Rows, Transaction, Value};
-use crate::store::postgres::sql;
+use super::connections::{Connections, PostgresConnection, PostgresSource};
+use super::dialect::DIALECT;
+use super::errors::store_error;
+use super::tables::make_store_tables;
+use super::upgrade::upgrade;
+use crate::backend::{Reply, StoreError, within_connect_timeout};
+use crate::sql::database::{Database, Dialect, Rows, Transaction, in_time};
+use crate::sql::migrate::{Missing, Schema};
+use crate::sql::row::Row;
+use crate::sql::values::Value;
 
 const MAX_CONNECTIONS: usize = 8;
-
-pub(crate) const DIALECT: Dialect = Dialect {
-    now: "(extract(epoch FROM statement_timestamp()) * 1000)::bigint",
-    lock: "FOR UPDATE",
-    lock_or_skip: "FOR UPDATE SKIP LOCKED",
-    expiry: |time| format!("to_timestamp(({time}) / 1000.0)"),
-    // `IS TRUE` keeps the index on `expires_at` out of the plan.
-    done_is_live: "(done.expires_at > statement_timestamp()) IS TRUE",
-    find_format_table: "SELECT 1 WHERE to_regclass('tower_webhook_format') IS NOT NULL",
-};
 
 /// - Each statement must see what was committed before it, whatever the server's default is.
 /// - A row that another transaction keeps locked must not hold up the rest of its batch.
@@ -43,48 +38,61 @@ const BEGIN_WRITE: &str = "
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL jit = off";
 
 pub(crate) struct PostgresDatabase {
-    connections: Connections,
-    permits: Semaphore,
+    connections: Arc<Connections>,
+    permits: Arc<Semaphore>,
 }
 
 impl PostgresDatabase {
-    pub(crate) fn new(connector: Connector) -> Self {
-        Self {
-            connections: Connections::new(connector),
-            permits: Semaphore::new(MAX_CONNECTIONS),
-        }
+    pub(crate) fn new(source: PostgresSource) -> Arc<Self> {
+        Arc::new(Self {
+            connections: Arc::new(Connections::new(source)),
+            permits: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+        })
     }
 
-    /// Makes the store's tables and then those of `schema`. Replicas may do so at once.
-    pub(crate) async fn make_tables(&self, schema: &str) -> Result<(), StoreError> {
-        let encoding = "SELECT current_setting('server_encoding')".to_owned();
-        for row in self.read(encoding, Vec::new()).await? {
-            let encoding = row.text(0)?;
-            if !["UTF8", "SQL_ASCII"].contains(&encoding) {
+    /// Checks `schema`. If its tables are to be made, it makes sure that the database can hold
+    /// them, and has the store's tables.
+    pub(crate) async fn open(
+        source: PostgresSource,
+        schema: &Schema,
+        missing: Missing,
+    ) -> Result<Arc<dyn Database>, StoreError> {
+        let postgres = Self::new(source);
+        let database: Arc<dyn Database> = postgres.clone();
+        if schema.check(&database, missing).await? > 0 {
+            return Ok(database);
+        }
+        let query = "SELECT current_setting('server_encoding') AS value".to_owned();
+        for encoding in in_time(database.fetch::<String>(query, Vec::new())).await? {
+            if !["UTF8", "SQL_ASCII"].contains(&&*encoding) {
                 return Err(StoreError::config(format!(
                     "its encoding is {encoding}, which cannot store every sender's text; use a UTF8 database"
                 )));
             }
         }
-        tables::prepare(&self.connections, Missing::Create).await?;
-        let create = sql::create_tables(schema);
-        self.connections.get_and_run(create).await.map(drop)
+        in_time(make_store_tables(&postgres.connections, Missing::Create)).await?;
+        Ok(database)
     }
 
-    async fn begin(&self, begin: &str) -> Result<PostgresTransaction<'_>, StoreError> {
-        let permit = self.permits.acquire().await.map_err(StoreError::new)?;
+    async fn begin_with(&self, begin: &str) -> Result<Box<dyn Transaction>, StoreError> {
+        let permit = self
+            .permits
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(StoreError::new)?;
         loop {
             let connection = self.connections.get().await?;
             let is_new = connection.is_new();
             let mut transaction = PostgresTransaction {
-                connections: &self.connections,
+                connections: self.connections.clone(),
                 connection: Some(connection),
                 permit: None,
             };
             match within_connect_timeout(transaction.execute(begin.to_owned())).await {
                 Ok(()) => {
                     transaction.permit = Some(permit);
-                    return Ok(transaction);
+                    return Ok(Box::new(transaction));
                 }
                 Err(error) if is_new => return Err(error),
                 // A connection that was closed while it was idle fails only when it is used, so try
@@ -100,21 +108,25 @@ impl Database for PostgresDatabase {
         &DIALECT
     }
 
-    fn write(&self) -> Reply<'_, Box<dyn Transaction + '_>> {
-        Box::pin(async { Ok(Box::new(self.begin(BEGIN_WRITE).await?) as Box<dyn Transaction>) })
+    fn begin(self: Arc<Self>) -> Reply<'static, Box<dyn Transaction>> {
+        Box::pin(async move { self.begin_with(BEGIN_WRITE).await })
     }
 
-    fn read<'a>(&'a self, query: String, values: Vec<Value<'a>>) -> Reply<'a, Rows> {
-        Box::pin(async {
-            let mut transaction = Box::new(self.begin(BEGIN_READ).await?);
-            let rows = transaction.fetch(query, values).await?;
+    fn read(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows> {
+        Box::pin(async move {
+            let mut transaction = self.begin_with(BEGIN_READ).await?;
+            let rows = transaction.run(query, values).await?;
             transaction.commit().await?;
             Ok(rows)
         })
     }
 
-    fn is_contention(&self, error: &StoreError) -> bool {
-        is_contention(error)
+    fn upgrade<'a>(
+        self: Arc<Self>,
+        lock: Box<dyn Transaction>,
+        steps: &'a [&str],
+    ) -> Reply<'a, ()> {
+        Box::pin(async move { upgrade(&self.connections, lock, steps).await })
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
@@ -122,21 +134,28 @@ impl Database for PostgresDatabase {
     }
 }
 
-struct PostgresTransaction<'a> {
-    connections: &'a Connections,
+struct PostgresTransaction {
+    connections: Arc<Connections>,
     /// It is taken when the transaction has committed.
-    connection: Option<Connection>,
-    permit: Option<SemaphorePermit<'a>>,
+    connection: Option<PostgresConnection>,
+    permit: Option<OwnedSemaphorePermit>,
 }
 
-impl PostgresTransaction<'_> {
+impl PostgresTransaction {
     fn raw(&mut self) -> Result<&mut sqlx::PgConnection, StoreError> {
-        let connection = self.connection.as_mut().map(Connection::raw);
+        let connection = self
+            .connection
+            .as_mut()
+            .map(|connection| &mut connection.raw);
         connection.ok_or_else(|| StoreError::new("the transaction has ended"))
     }
 }
 
-impl Transaction for PostgresTransaction<'_> {
+impl Transaction for PostgresTransaction {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
+    }
+
     fn execute(&mut self, statements: String) -> Reply<'_, ()> {
         Box::pin(async {
             let script = sqlx::raw_sql(AssertSqlSafe(statements));
@@ -145,7 +164,7 @@ impl Transaction for PostgresTransaction<'_> {
         })
     }
 
-    fn fetch<'a>(&'a mut self, statement: String, values: Vec<Value<'a>>) -> Reply<'a, Rows> {
+    fn run<'a>(&'a mut self, statement: String, values: Vec<Value<'a>>) -> Reply<'a, Rows> {
         Box::pin(async move {
             let query = sqlx::query(AssertSqlSafe(number_placeholders(&statement)));
             let query = values
@@ -157,15 +176,12 @@ impl Transaction for PostgresTransaction<'_> {
         })
     }
 
-    fn commit<'a>(mut self: Box<Self>) -> Reply<'a, ()>
-    where
-        Self: 'a,
-    {
+    fn commit(mut self: Box<Self>) -> Reply<'static, ()> {
         Box::pin(async move {
             self.execute("COMMIT".to_owned()).await?;
             if let Some(mut connection) = self.connection.take() {
                 // The buffers have grown to the size of the largest body.
-                connection.raw().shrink_buffers();
+                connection.raw.shrink_buffers();
                 self.connections.put_after_success(connection);
             }
             Ok(())
@@ -173,7 +189,7 @@ impl Transaction for PostgresTransaction<'_> {
     }
 }
 
-impl Drop for PostgresTransaction<'_> {
+impl Drop for PostgresTransaction {
     fn drop(&mut self) {
         if self.connection.is_some() {
             self.connections.note_lost();

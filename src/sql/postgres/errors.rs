@@ -4,7 +4,7 @@ use std::io;
 
 use sqlx::Error;
 
-use crate::backend::{StoreError, StoreErrorKind};
+use crate::backend::{Obstacle, StoreError, StoreErrorKind};
 
 const READ_ONLY: &str = "25006";
 const TRANSACTION_ABORTED: &str = "25P02";
@@ -19,7 +19,7 @@ const TRANSIENT: [&str; 5] = ["40", "53", "55", "57", "58"];
 /// The classes of a refused login, a missing database or schema, and a missing right or table.
 const MISCONFIGURED: [&str; 4] = ["28", "3D", "3F", "42"];
 
-pub(crate) fn store_error(error: Error) -> StoreError {
+pub(super) fn store_error(error: Error) -> StoreError {
     let kind = match &error {
         // This is how a refused certificate arrives.
         Error::Io(error) if error.kind() == io::ErrorKind::InvalidData => StoreErrorKind::Config,
@@ -29,24 +29,19 @@ pub(crate) fn store_error(error: Error) -> StoreError {
         _ if needs_reconnect(&error) || has_code(&error, &TRANSIENT) => StoreErrorKind::Unavailable,
         _ => StoreErrorKind::Other,
     };
-    StoreError::with_kind(kind, error)
+    let is_locked = has_code(&error, &[LOCK_TIMEOUT, DEADLOCK]);
+    StoreError::with_kind(kind, error).with_obstacle(is_locked.then_some(Obstacle::Locked))
 }
 
 /// Whether the connection ended, so that nobody knows if its statement committed.
-pub(crate) fn is_disconnection(error: &Error) -> bool {
+pub(super) fn is_disconnection(error: &Error) -> bool {
     error.as_database_error().is_none() || has_code(error, &DISCONNECTED)
 }
 
 /// Returns whether the connection should be replaced. After a failover, the host name resolves to
 /// the new primary, but an existing connection stays with the read-only server.
-pub(crate) fn needs_reconnect(error: &Error) -> bool {
+pub(super) fn needs_reconnect(error: &Error) -> bool {
     is_disconnection(error) || has_code(error, &[READ_ONLY])
-}
-
-/// Whether another transaction had locked one of the statement's rows.
-pub(crate) fn is_contention(error: &StoreError) -> bool {
-    let error = error.get_ref().downcast_ref();
-    error.is_some_and(|error| has_code(error, &[LOCK_TIMEOUT, DEADLOCK]))
 }
 
 /// Whether the server, or a pooler, has refused the statement itself.

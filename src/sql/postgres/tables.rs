@@ -1,23 +1,29 @@
-//! Makes sure at start-up that the store's tables exist.
-
-use sqlx::Row;
+//! Makes sure at start-up that the store's tables exist. They have no row in
+//! `tower_webhook_format`, because a store needs no third table.
 
 use super::connections::Connections;
+use super::dialect::DIALECT;
 use crate::backend::StoreError;
-use crate::sql::Missing;
-use crate::store::postgres::sql;
+use crate::sql::migrate::Missing;
 
-pub(crate) async fn prepare(connections: &Connections, missing: Missing) -> Result<(), StoreError> {
+pub(crate) const STORE_TABLES: &str = include_str!("schema.sql");
+
+pub(crate) async fn make_store_tables(
+    connections: &Connections,
+    missing: Missing,
+) -> Result<(), StoreError> {
     // Checked first, because even `CREATE TABLE IF NOT EXISTS` needs the `CREATE` privilege.
-    let rows = connections
-        .get_and_run(sql::TABLES_EXIST.to_owned())
-        .await?;
-    if rows.iter().any(|row| matches!(row.try_get(0), Ok(true))) {
+    let exist = "SELECT WHERE to_regclass('tower_webhook_leases') IS NOT NULL AND to_regclass('tower_webhook_done') IS NOT NULL";
+    if !connections.get_and_run(exist.to_owned()).await?.is_empty() {
         return Ok(());
     }
     if missing == Missing::Refuse {
         return Err(StoreError::config("it contains no store of tower-webhook"));
     }
-    let create = sql::create_tables(sql::SCHEMA);
-    connections.get_and_run(create).await.map(drop)
+    // `IF NOT EXISTS` alone fails when two sessions create one table at once.
+    let lock = DIALECT.try_lock_schema.replace("try_", "");
+    connections
+        .get_and_run(format!("SELECT {lock};\n{STORE_TABLES}"))
+        .await
+        .map(drop)
 }

@@ -26,7 +26,7 @@ const SCHEMA: &str = "only some clients read its parameter for the schema; for t
 const KEY_PASSWORD: &str = "sslpassword is not supported; decrypt the client's key with `openssl \
     pkey`, and remove the parameter";
 
-pub(crate) fn parse(url: &str) -> Result<PgConnectOptions, StoreError> {
+pub(super) fn parse(url: &str) -> Result<PgConnectOptions, StoreError> {
     let invalid = |cause: &str| invalid_url("Postgres", cause);
     let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
     if has_raw_password(base) || url.contains('#') {

@@ -8,7 +8,8 @@ use super::errors::store_error;
 use super::file::DIALECT;
 use crate::backend::{Key, StoreError, StoreErrorKind, millis};
 use crate::delivery::Delivery;
-use crate::sql::{Commit, commit_delivery};
+use crate::sql::commit::{Commit, commit_delivery};
+use crate::sql::done_keys::is_done;
 
 impl Delivery {
     /// Commits a SQLite `transaction` together with the record that this event is done.
@@ -79,10 +80,7 @@ async fn commit_once(
         ));
     }
     if let Some(key) = earlier_key {
-        let done = format!(
-            "SELECT 1 FROM tower_webhook_done AS done WHERE key = x'{key}' AND {is_live}",
-            is_live = DIALECT.done_is_live,
-        );
+        let done = format!("SELECT 1 WHERE {}", is_done(&DIALECT, &format!("x'{key}'")));
         let done = sqlx::raw_sql(AssertSqlSafe(done))
             .fetch_all(&mut *transaction)
             .await;

@@ -1,10 +1,8 @@
 //! What an error of SQLite means, by its primary result code.
 
-use std::io;
-
 use sqlx::Error;
 
-use crate::backend::{StoreError, StoreErrorKind};
+use crate::backend::{Obstacle, StoreError, StoreErrorKind};
 
 /// Among others, a table that is missing.
 const SQL_ERROR: u8 = 1;
@@ -28,7 +26,9 @@ pub(super) fn store_error(error: Error) -> StoreError {
         Some(SQL_ERROR | PERMISSION | CANNOT_OPEN | NOT_A_DATABASE) => StoreErrorKind::Config,
         _ => StoreErrorKind::Other,
     };
-    StoreError::with_kind(kind, error)
+    let is_full = extended_code(&error)
+        .is_some_and(|code| code == u32::from(FULL) || CANNOT_GROW.contains(&code));
+    StoreError::with_kind(kind, error).with_obstacle(is_full.then_some(Obstacle::Full))
 }
 
 /// Whether another connection has the lock.
@@ -36,19 +36,8 @@ pub(super) fn is_busy(error: &Error) -> bool {
     code(error) == Some(BUSY)
 }
 
-/// Whether a file could not grow, so that nothing was committed.
 pub(super) fn is_full(error: &StoreError) -> bool {
-    let cause = error.get_ref();
-    let extended = cause.downcast_ref().and_then(extended_code);
-    extended.is_some_and(|code| code == u32::from(FULL) || CANNOT_GROW.contains(&code))
-        || cause.downcast_ref().is_some_and(is_out_of_space)
-}
-
-pub(super) fn is_out_of_space(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
-    )
+    error.obstacle == Some(Obstacle::Full)
 }
 
 /// The lowest byte of the extended code.

@@ -1,22 +1,28 @@
 //! The connections to one SQLite file: one that writes, and one that reads.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, SqliteConnection};
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep};
 
 use super::errors::{is_busy, is_full, store_error};
 use super::reserve::Reserve;
-use crate::backend::StoreError;
-use crate::sql::{Database, Deleted, Dialect, Reply, Row, Rows, Transaction, Value};
+use crate::backend::{Obstacle, Reply, StoreError};
+use crate::sql::database::{Database, Deleted, Dialect, Rows, Transaction};
+use crate::sql::row::Row;
+use crate::sql::values::Value;
 
 /// How long a write waits for another connection's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(4);
+/// After a step of a migration, other processes get the file for as long as the step had it, up to
+/// this time.
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 pub(super) const DIALECT: Dialect = Dialect {
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -25,7 +31,8 @@ pub(super) const DIALECT: Dialect = Dialect {
     lock_or_skip: "",
     expiry: str::to_owned,
     done_is_live: "+done.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER)",
-    find_format_table: "SELECT 1 FROM sqlite_schema WHERE name = 'tower_webhook_format'",
+    has_format_table: "EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'tower_webhook_format')",
+    try_lock_schema: "true",
 };
 
 /// - A commit must survive a loss of power. On macOS that takes `fullfsync`.
@@ -41,19 +48,19 @@ const WRITER_SETTINGS: &str = "
 /// A deleted event may hold personal data, which must not stay in the free pages.
 const BEGIN: &str = "PRAGMA secure_delete = ON; BEGIN IMMEDIATE";
 
-pub(crate) struct SqliteFile {
+pub(super) struct SqliteFile {
     options: SqliteConnectOptions,
     reserve: Reserve,
     /// The next transaction empties the log first.
     needs_room: AtomicBool,
     /// Writers of this process wait here in order, and not on the file's lock.
-    writer: Mutex<Option<Connection>>,
-    reader: Mutex<Option<Connection>>,
+    writer: Arc<Mutex<Option<FileConnection>>>,
+    reader: Mutex<Option<FileConnection>>,
 }
 
-type WriterSlot<'a> = MutexGuard<'a, Option<Connection>>;
+type WriterSlot = OwnedMutexGuard<Option<FileConnection>>;
 
-struct Connection {
+struct FileConnection {
     raw: SqliteConnection,
     /// The file that had the path when the connection was opened.
     file: Option<u64>,
@@ -65,7 +72,7 @@ impl SqliteFile {
             reserve: Reserve::beside(options.get_filename()),
             needs_room: AtomicBool::new(false),
             options,
-            writer: Mutex::default(),
+            writer: Arc::default(),
             reader: Mutex::default(),
         }
     }
@@ -78,20 +85,20 @@ impl SqliteFile {
         Ok(())
     }
 
-    async fn connect(&self) -> Result<Connection, StoreError> {
+    async fn connect(&self) -> Result<FileConnection, StoreError> {
         let file = file_id(self.options.get_filename());
         let raw = self.options.connect().await.map_err(store_error)?;
-        Ok(Connection { raw, file })
+        Ok(FileConnection { raw, file })
     }
 
-    async fn connect_writer(&self) -> Result<Connection, StoreError> {
+    async fn connect_writer(&self) -> Result<FileConnection, StoreError> {
         let mut connection = self.connect().await?;
         when_unlocked(&mut connection.raw, WRITER_SETTINGS).await?;
         Ok(connection)
     }
 
-    async fn take_writer(&self) -> Result<(Connection, WriterSlot<'_>), StoreError> {
-        let mut slot = self.writer.lock().await;
+    async fn take_writer(&self) -> Result<(FileConnection, WriterSlot), StoreError> {
+        let mut slot = self.writer.clone().lock_owned().await;
         let connection = match slot.take() {
             Some(connection) => connection,
             None => self.note(self.connect_writer().await)?,
@@ -134,8 +141,8 @@ impl Database for SqliteFile {
         &DIALECT
     }
 
-    fn write(&self) -> Reply<'_, Box<dyn Transaction + '_>> {
-        Box::pin(async {
+    fn begin(self: Arc<Self>) -> Reply<'static, Box<dyn Transaction>> {
+        Box::pin(async move {
             if self.needs_room.swap(false, Ordering::Relaxed) {
                 // If this fails, the transaction may still fit, and otherwise reports the cause.
                 let _ = self.make_room(LOCK_WAIT / 4).await;
@@ -151,8 +158,8 @@ impl Database for SqliteFile {
         })
     }
 
-    fn read<'a>(&'a self, query: String, values: Vec<Value<'a>>) -> Reply<'a, Rows> {
-        Box::pin(async {
+    fn read(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows> {
+        Box::pin(async move {
             let mut slot = self.reader.lock().await;
             let file = file_id(self.options.get_filename());
             let mut connection = match slot.take() {
@@ -165,12 +172,28 @@ impl Database for SqliteFile {
         })
     }
 
-    fn is_contention(&self, _: &StoreError) -> bool {
-        false
-    }
-
-    fn is_full(&self, error: &StoreError) -> bool {
-        is_full(error)
+    /// To add a column or an index, SQLite reads the whole table. One transaction for all steps
+    /// could hold the lock for longer than the other processes wait.
+    fn upgrade<'a>(
+        self: Arc<Self>,
+        lock: Box<dyn Transaction>,
+        steps: &'a [&str],
+    ) -> Reply<'a, ()> {
+        Box::pin(async move {
+            lock.commit().await?;
+            for step in steps {
+                let mut transaction = self.clone().begin().await?;
+                let start = Instant::now();
+                match transaction.execute((*step).to_owned()).await {
+                    // `ADD COLUMN` has no `IF NOT EXISTS`.
+                    Err(error) if error.to_string().contains("duplicate column name") => {}
+                    result => result?,
+                }
+                transaction.commit().await?;
+                sleep(start.elapsed().min(LONGEST_REST)).await;
+            }
+            Ok(())
+        })
     }
 
     fn erase_deleted(&self) -> Reply<'_, ()> {
@@ -194,7 +217,7 @@ impl Database for SqliteFile {
             if self.writer.lock().await.is_some() {
                 self.reserve.release_for_checkpoint();
             }
-            for slot in [&self.reader, &self.writer] {
+            for slot in [&self.reader, &*self.writer] {
                 if let Some(connection) = slot.lock().await.take() {
                     let _ = connection.raw.close().await;
                 }
@@ -203,13 +226,17 @@ impl Database for SqliteFile {
     }
 }
 
-struct SqliteTransaction<'a> {
-    connection: Connection,
-    slot: WriterSlot<'a>,
-    file: &'a SqliteFile,
+struct SqliteTransaction {
+    connection: FileConnection,
+    slot: WriterSlot,
+    file: Arc<SqliteFile>,
 }
 
-impl Transaction for SqliteTransaction<'_> {
+impl Transaction for SqliteTransaction {
+    fn dialect(&self) -> &'static Dialect {
+        &DIALECT
+    }
+
     fn execute(&mut self, statements: String) -> Reply<'_, ()> {
         Box::pin(async {
             let script = sqlx::raw_sql(AssertSqlSafe(statements));
@@ -218,7 +245,7 @@ impl Transaction for SqliteTransaction<'_> {
         })
     }
 
-    fn fetch<'a>(&'a mut self, statement: String, values: Vec<Value<'a>>) -> Reply<'a, Rows> {
+    fn run<'a>(&'a mut self, statement: String, values: Vec<Value<'a>>) -> Reply<'a, Rows> {
         Box::pin(async {
             let rows = fetch(&mut self.connection.raw, statement, values).await;
             self.file.note(rows)
@@ -248,10 +275,7 @@ impl Transaction for SqliteTransaction<'_> {
         })
     }
 
-    fn commit<'a>(mut self: Box<Self>) -> Reply<'a, ()>
-    where
-        Self: 'a,
-    {
+    fn commit(mut self: Box<Self>) -> Reply<'static, ()> {
         Box::pin(async move {
             self.execute("COMMIT".to_owned()).await?;
             // SQLite goes on writing to a deleted file, and all of that is lost when it is closed.
@@ -291,9 +315,9 @@ async fn when_unlocked(
                 sleep(Duration::from_millis(1)).await;
             }
             Err(error) if is_busy(&error) => {
-                return Err(StoreError::unavailable(format!(
-                    "another connection has kept the SQLite file locked for {LOCK_WAIT:?}"
-                )));
+                let cause =
+                    format!("another connection has kept the SQLite file locked for {LOCK_WAIT:?}");
+                return Err(StoreError::unavailable(cause).with_obstacle(Some(Obstacle::Locked)));
             }
             result => return result.map(drop).map_err(store_error),
         }

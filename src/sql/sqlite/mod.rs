@@ -6,4 +6,4 @@ mod file;
 mod open;
 mod reserve;
 
-pub(crate) use self::open::SqliteSource;
+pub(crate) use self::open::{STORE_SCHEMA, SqliteSource};

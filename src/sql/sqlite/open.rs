@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
@@ -11,14 +12,14 @@ use super::errors::{is_full, store_error};
 use super::file::SqliteFile;
 use super::reserve::Reserve;
 use crate::backend::{StoreError, invalid_url};
-use crate::sql::{Database, Format, Missing};
+use crate::sql::database::Database;
+use crate::sql::migrate::{Missing, Schema};
 
 /// An inbox has these tables too, since it keeps its done keys there.
-const STORE_FORMAT: Format = Format {
+pub(crate) const STORE_SCHEMA: Schema = Schema {
     name: "store",
-    version: 1,
+    migrations: &[include_str!("schema.sql")],
 };
-const STORE_SCHEMA: &str = include_str!("schema.sql");
 
 /// Which file to open.
 pub(crate) struct SqliteSource {
@@ -55,18 +56,18 @@ impl SqliteSource {
         format!("the SQLite file {path:?}")
     }
 
-    /// Checks the file, and makes the store's tables and those of `extra` where they are missing.
-    /// A file that is refused is not changed.
+    /// Checks the file and `schema` in it, and makes the store's tables if they are missing. A file
+    /// that is refused is not changed.
     pub(crate) async fn open(
         &self,
-        extra: &[(&Format, &str)],
+        schema: &Schema,
         missing: Missing,
-    ) -> Result<SqliteFile, StoreError> {
-        match self.try_to_open(extra, missing).await {
+    ) -> Result<Arc<dyn Database>, StoreError> {
+        match self.try_to_open(schema, missing).await {
             // A tool may have come to delete events.
             Err(error) if missing == Missing::Refuse && is_full(&error) => {
                 Reserve::beside(self.options.get_filename()).release_for_opening();
-                self.try_to_open(extra, missing).await
+                self.try_to_open(schema, missing).await
             }
             result => result,
         }
@@ -74,9 +75,9 @@ impl SqliteSource {
 
     async fn try_to_open(
         &self,
-        extra: &[(&Format, &str)],
+        schema: &Schema,
         missing: Missing,
-    ) -> Result<SqliteFile, StoreError> {
+    ) -> Result<Arc<dyn Database>, StoreError> {
         // The driver's thread stops whenever its buffer of rows is full.
         let options = self
             .options
@@ -85,25 +86,21 @@ impl SqliteSource {
             .row_buffer_size(1024);
         let path = find_file(options.clone(), missing).await?;
         // From now on the working directory does not matter, and a deleted file is not made anew.
-        let file = SqliteFile::new(options.filename(path).create_if_missing(false));
+        let file = Arc::new(SqliteFile::new(
+            options.filename(path).create_if_missing(false),
+        ));
+        let database: Arc<dyn Database> = file.clone();
         if !self.may_be_shared {
-            refuse_if_foreign(&file).await?;
+            refuse_if_foreign(&database).await?;
         }
-        let mut schemas = String::new();
-        for (format, schema) in extra.iter().chain(&[(&STORE_FORMAT, STORE_SCHEMA)]) {
-            if format.needs_tables(&file, missing).await? {
-                schemas.insert_str(0, schema);
-            }
+        for schema in [schema, &STORE_SCHEMA] {
+            schema.check(&database, missing).await?;
         }
         if missing == Missing::Create {
             file.use_write_ahead_log().await?;
+            STORE_SCHEMA.migrate(&database).await?;
         }
-        if !schemas.is_empty() {
-            let mut transaction = file.write().await?;
-            transaction.execute(schemas).await?;
-            transaction.commit().await?;
-        }
-        Ok(file)
+        Ok(database)
     }
 }
 
@@ -166,16 +163,13 @@ async fn connect(
     options.clone().create_if_missing(true).connect().await
 }
 
-async fn refuse_if_foreign(file: &SqliteFile) -> Result<(), StoreError> {
-    let query =
-        "SELECT count(*) > 0 AND total(name = 'tower_webhook_format') = 0 FROM sqlite_schema";
-    for row in file.read(query.to_owned(), Vec::new()).await? {
-        if row.flag(0)? {
-            return Err(StoreError::config(
-                "it is not a database of tower-webhook, since it has only other tables; \
-                 to share an application's database, pass its pool",
-            ));
-        }
+async fn refuse_if_foreign(database: &Arc<dyn Database>) -> Result<(), StoreError> {
+    let query = "SELECT count(*) > 0 AND total(name = 'tower_webhook_format') = 0 AS value FROM sqlite_schema";
+    if database.fetch::<bool>(query.to_owned(), Vec::new()).await? == [true] {
+        return Err(StoreError::config(
+            "it is not a database of tower-webhook, since it has only other tables; \
+             to share an application's database, pass its pool",
+        ));
     }
     Ok(())
 }

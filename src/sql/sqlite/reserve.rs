@@ -5,11 +5,10 @@
 //! deleted. The reserve holds the room for both.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use super::errors::is_out_of_space;
-use crate::backend::StoreError;
+use crate::backend::{Obstacle, StoreError};
 
 /// The room for one deletion in the log.
 const TO_DELETE: u64 = 1 << 20;
@@ -47,7 +46,14 @@ impl Reserve {
         }
         let reserve = self.clone();
         match tokio::task::spawn_blocking(move || reserve.append(missing)).await {
-            Ok(Err(error)) if is_out_of_space(&error) => Err(StoreError::unavailable(error)),
+            Ok(Err(error))
+                if matches!(
+                    error.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                ) =>
+            {
+                Err(StoreError::unavailable(error).with_obstacle(Some(Obstacle::Full)))
+            }
             // Any other fault of this file is no reason to refuse an event.
             _ => Ok(()),
         }

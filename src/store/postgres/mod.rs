@@ -1,9 +1,12 @@
 //! The store in Postgres.
 
-mod batcher;
-pub(crate) mod prepared;
+mod batch;
 mod purge;
-pub(crate) mod sql;
+mod statements;
 mod store;
 
+#[cfg(test)]
+pub(crate) use self::batch::KeyStatus;
+#[cfg(test)]
+pub(crate) use self::statements::{Operation, PostgresCall};
 pub use self::store::PostgresStore;

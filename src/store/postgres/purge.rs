@@ -6,37 +6,38 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::batcher::Batcher;
-use super::sql;
+use super::statements;
 use crate::backend::StoreError;
-use crate::sql::postgres::connections::Connections;
+use crate::sql::postgres::Connections;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 const ROWS_AT_ONCE: usize = 1000;
 
-pub(crate) struct Purger {
+pub(super) struct Purger {
+    connections: Arc<Connections>,
     next: Mutex<Instant>,
 }
 
 impl Purger {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new(connections: Arc<Connections>) -> Self {
         Self {
+            connections,
             next: Mutex::new(Instant::now()),
         }
     }
 
-    pub(crate) fn start_if_due(&self, batcher: &Arc<Batcher>) {
+    pub(super) fn start_if_due(&self) {
         let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
         let now = Instant::now();
         if now < *next {
             return;
         }
         *next = now + INTERVAL;
-        let batcher = batcher.clone();
+        let connections = self.connections.clone();
         // The timeout ends this purge before the next one starts, so purges use at most one
         // connection.
         tokio::spawn(timeout(INTERVAL, async move {
-            if let Err(error) = purge(&batcher.connections).await {
+            if let Err(error) = purge(&connections).await {
                 tracing::warn!(%error, "cannot purge expired webhook records");
             }
         }));
@@ -44,7 +45,7 @@ impl Purger {
 }
 
 async fn purge(connections: &Connections) -> Result<(), StoreError> {
-    for sql in sql::purges(ROWS_AT_ONCE) {
+    for sql in statements::purges(ROWS_AT_ONCE) {
         while connections.get_and_run(sql.clone()).await?.len() == ROWS_AT_ONCE {}
     }
     Ok(())

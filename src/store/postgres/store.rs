@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use sqlx::PgPool;
 
-use super::batcher::Batcher;
+use super::batch::KeyStatus;
 use super::purge::Purger;
-use super::sql;
+use super::statements::{Operation, PostgresCall};
 use crate::backend::{Key, StoreError, Token, cannot_use, within_connect_timeout};
-use crate::sql::Missing;
-use crate::sql::postgres::connections::{Connections, Connector};
-use crate::sql::postgres::tables;
-use crate::store::batch::Operation;
+use crate::sql::postgres::{Connections, PostgresSource, STORE_TABLES, make_store_tables};
+use crate::sql::{Batcher, Missing};
 use crate::store::contract::{Claim, Store};
 use crate::store::start_up::test_writes;
 
@@ -43,7 +41,7 @@ const NO_TOKEN: Token = Token::from_bytes([0; 16]);
 /// ```
 #[derive(Clone)]
 pub struct PostgresStore {
-    batcher: Arc<Batcher>,
+    batcher: Arc<Batcher<PostgresCall>>,
     /// There is none during start-up.
     purger: Option<Arc<Purger>>,
 }
@@ -53,7 +51,7 @@ impl PostgresStore {
     ///
     /// If the tables already exist, the store needs only the `SELECT`, `INSERT`, `UPDATE` and
     /// `DELETE` privileges on them.
-    pub const SCHEMA: &'static str = sql::SCHEMA;
+    pub const SCHEMA: &'static str = STORE_TABLES;
 
     /// Connects to a `postgres://` URL, and creates the tables if they are missing.
     ///
@@ -100,43 +98,55 @@ impl PostgresStore {
     /// Fails if the server does not answer within the pool's `acquire_timeout`, the tables cannot
     /// be created, or a test write to them fails.
     pub async fn from_pool(pool: &PgPool) -> Result<Self, StoreError> {
-        Self::start(Connector::from_pool(pool).await?, Missing::Create).await
+        Self::start(PostgresSource::from_pool(pool).await?, Missing::Create).await
     }
 
     async fn start_at(url: &str, missing: Missing) -> Result<Self, StoreError> {
-        let (connector, server) = Connector::from_url(url)?;
-        let start = within_connect_timeout(Self::start(connector, missing));
+        let (source, server) = PostgresSource::from_url(url)?;
+        let start = within_connect_timeout(Self::start(source, missing));
         start.await.map_err(|error| cannot_use(&server, &error))
     }
 
-    async fn start(connector: Connector, missing: Missing) -> Result<Self, StoreError> {
-        let batcher = Arc::new(Batcher::new(Connections::new(connector)));
-        tables::prepare(&batcher.connections, missing).await?;
-        let store = Self {
-            batcher,
+    async fn start(source: PostgresSource, missing: Missing) -> Result<Self, StoreError> {
+        let connections = Arc::new(Connections::new(source));
+        make_store_tables(&connections, missing).await?;
+        let mut store = Self {
+            batcher: Batcher::new(connections.clone()),
             purger: None,
         };
         test_writes(&store).await?;
         // A connection belongs to the runtime that opened it, and another runtime may serve the
         // requests.
-        store.batcher.connections.close_idle();
-        Ok(Self {
-            purger: Some(Arc::new(Purger::new())),
-            ..store
-        })
+        connections.close_idle();
+        store.purger = Some(Arc::new(Purger::new(connections)));
+        Ok(store)
+    }
+
+    async fn call(
+        &self,
+        operation: Operation,
+        key: Key,
+        token: Token,
+        duration: Duration,
+    ) -> Result<KeyStatus, StoreError> {
+        self.batcher
+            .write(PostgresCall {
+                operation,
+                key,
+                token,
+                duration,
+            })
+            .await
     }
 }
 
 impl Store for PostgresStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
         if let Some(purger) = &self.purger {
-            purger.start_if_due(&self.batcher);
+            purger.start_if_due();
         }
-        let found = self
-            .batcher
-            .call(Operation::Claim, key, token, lease)
-            .await?;
-        match (found.is_done, found.is_ours) {
+        let status = self.call(Operation::Claim, key, token, lease).await?;
+        match (status.is_done, status.is_ours) {
             (false, true) => Ok(Claim::Claimed),
             (false, false) => Ok(Claim::Held),
             (true, false) => Ok(Claim::Done),
@@ -150,29 +160,25 @@ impl Store for PostgresStore {
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
         Ok(self
-            .batcher
             .call(Operation::Renew, key, token, lease)
             .await?
             .is_ours)
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.batcher
-            .call(Operation::Complete, key, NO_TOKEN, retention)
+        self.call(Operation::Complete, key, NO_TOKEN, retention)
             .await
             .map(drop)
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.batcher
-            .call(Operation::Release, key, token, Duration::ZERO)
+        self.call(Operation::Release, key, token, Duration::ZERO)
             .await
             .map(drop)
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        self.batcher
-            .call(Operation::Forget, key, NO_TOKEN, Duration::ZERO)
+        self.call(Operation::Forget, key, NO_TOKEN, Duration::ZERO)
             .await
             .map(drop)
     }

@@ -3,24 +3,25 @@
 //! The transaction has locked the whole file. So it reads the records of the batch's keys, goes
 //! through the calls in memory, in their order, and writes back what has changed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
 use crate::backend::{Key, StoreError, Token, millis};
-use crate::sql::{Dialect, Transaction, Value, Write, placeholders};
+use crate::sql::{Database, Transaction, Value, Write, placeholders, row};
 use crate::store::contract::Claim;
 
 /// Expired rows that a batch deletes for each record that it adds, so that purging keeps up.
 const PURGED_FOR_EACH: usize = 4;
 
-pub(super) struct Call {
+pub(super) struct SqliteCall {
     pub(super) key: Key,
-    pub(super) operation: Operation,
+    pub(super) action: Action,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Operation {
+pub(super) enum Action {
     Claim(Token, Duration),
     Renew(Token, Duration),
     Complete(Duration),
@@ -30,93 +31,100 @@ pub(super) enum Operation {
 
 /// The unexpired records of one key, each with the time at which it expires.
 #[derive(Clone, Copy, Default)]
-struct Records {
+struct KeyRecords {
     lease: Option<(Token, i64)>,
     done: Option<i64>,
 }
 
-impl Records {
-    /// Applies `operation`, and returns the state of the key as the caller then sees it.
-    fn apply(&mut self, operation: Operation, now: i64) -> Claim {
+impl KeyRecords {
+    /// Applies `action`, and returns the state of the key as the caller then sees it.
+    fn apply(&mut self, action: Action, now: i64) -> Claim {
         let holder = self.lease.map(|(token, _)| token);
-        match operation {
-            Operation::Claim(..) | Operation::Renew(..) if self.done.is_some() => {
+        match action {
+            Action::Claim(..) | Action::Renew(..) if self.done.is_some() => {
                 return Claim::Done;
             }
-            Operation::Claim(token, _) if holder.is_some_and(|holder| holder != token) => {
+            Action::Claim(token, _) if holder.is_some_and(|holder| holder != token) => {
                 return Claim::Held;
             }
-            Operation::Renew(token, _) | Operation::Release(token) if holder != Some(token) => {
+            Action::Renew(token, _) | Action::Release(token) if holder != Some(token) => {
                 return Claim::Held;
             }
-            Operation::Claim(token, lease) | Operation::Renew(token, lease) => {
+            Action::Claim(token, lease) | Action::Renew(token, lease) => {
                 self.lease = Some((token, now + millis(lease)));
             }
-            Operation::Complete(retention) => {
+            Action::Complete(retention) => {
                 self.lease = None;
                 self.done = Some(now + millis(retention));
             }
-            Operation::Release(_) => self.lease = None,
-            Operation::Forget => self.done = None,
+            Action::Release(_) => self.lease = None,
+            Action::Forget => self.done = None,
         }
         Claim::Claimed
     }
 }
 
-impl Write for Call {
+impl Write for SqliteCall {
     type Output = Claim;
+    type Server = Arc<dyn Database>;
 
-    async fn apply(
+    async fn send(
         calls: &[Self],
-        transaction: &mut dyn Transaction,
-        dialect: &Dialect,
+        mut transaction: Box<dyn Transaction>,
+        _: &Self::Server,
     ) -> Result<Vec<Claim>, StoreError> {
-        let (now, before) = read(calls, transaction, dialect).await?;
+        let (now, before) = read(calls, &mut transaction).await?;
         let mut after = before.clone();
-        let apply = |call: &Self| {
-            after
-                .entry(call.key)
-                .or_default()
-                .apply(call.operation, now)
-        };
+        let apply = |call: &Self| after.entry(call.key).or_default().apply(call.action, now);
         let claims = calls.iter().map(apply).collect();
         transaction.execute(changes(&before, &after, now)).await?;
+        transaction.commit().await?;
         Ok(claims)
     }
 }
 
+row! {
+    struct KeyRow {
+        now: i64,
+        key: Key,
+        token: Option<Token>,
+        held_until: Option<i64>,
+        done_until: Option<i64>,
+    }
+}
+
 async fn read(
-    calls: &[Call],
-    transaction: &mut dyn Transaction,
-    dialect: &Dialect,
-) -> Result<(i64, HashMap<Key, Records>), StoreError> {
+    calls: &[SqliteCall],
+    transaction: &mut Box<dyn Transaction>,
+) -> Result<(i64, HashMap<Key, KeyRecords>), StoreError> {
     let query = format!(
         "WITH wanted (key) AS (VALUES {keys})
-        SELECT {now}, wanted.key, lease.token, lease.expires_at, done.expires_at FROM wanted
-        LEFT JOIN tower_webhook_leases AS lease ON lease.key = wanted.key
+        SELECT {now} AS now, wanted.key, token, lease.expires_at AS held_until, done.expires_at AS done_until
+        FROM wanted LEFT JOIN tower_webhook_leases AS lease ON lease.key = wanted.key
         LEFT JOIN tower_webhook_done AS done ON done.key = wanted.key",
         keys = placeholders(calls.len(), 1),
-        now = dialect.now,
+        now = transaction.dialect().now,
     );
     let keys = calls.iter().map(|call| Value::key(&call.key)).collect();
-    let rows = transaction.fetch(query, keys).await?;
-    let now = rows.first().map_or(Ok(0), |row| row.integer(0))?;
-    let mut records = HashMap::default();
-    for row in rows {
-        let lease = match row.optional_integer(3)? {
-            Some(expiry) if expiry > now => Some((Token::from_bytes(row.key(2)?.0), expiry)),
-            _ => None,
-        };
-        let done = row.optional_integer(4)?.filter(|expiry| *expiry > now);
-        records.insert(row.key(1)?, Records { lease, done });
-    }
-    Ok((now, records))
+    let rows: Vec<KeyRow> = transaction.fetch(query, keys).await?;
+    let now = rows.first().map_or(0, |row| row.now);
+    let records = rows.into_iter().map(|row| {
+        let [held_until, done] =
+            [row.held_until, row.done_until].map(|time| time.filter(|time| *time > now));
+        let lease = row.token.zip(held_until);
+        (row.key, KeyRecords { lease, done })
+    });
+    Ok((now, records.collect()))
 }
 
 /// The statements that turn `before` into `after`. A batch of duplicates needs none.
-fn changes(before: &HashMap<Key, Records>, after: &HashMap<Key, Records>, now: i64) -> String {
-    let mut leases = Changes::default();
-    let mut done = Changes::default();
+fn changes(
+    before: &HashMap<Key, KeyRecords>,
+    after: &HashMap<Key, KeyRecords>,
+    now: i64,
+) -> String {
+    let mut leases = TableChanges::default();
+    let mut done = TableChanges::default();
     for (key, new) in after {
         let old = before.get(key).copied().unwrap_or_default();
         if new.lease != old.lease {
@@ -132,12 +140,12 @@ fn changes(before: &HashMap<Key, Records>, after: &HashMap<Key, Records>, now: i
 
 /// The rows to write to one table and the keys to delete from it, as SQL literals.
 #[derive(Default)]
-struct Changes {
+struct TableChanges {
     written: Vec<String>,
     deleted: Vec<String>,
 }
 
-impl Changes {
+impl TableChanges {
     fn push(&mut self, key: Key, columns: Option<String>) {
         match columns {
             Some(columns) => self.written.push(format!("(x'{key}', {columns})")),

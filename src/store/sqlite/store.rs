@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use sqlx::SqlitePool;
 
-use super::calls::{Call, Operation};
+use super::calls::{Action, SqliteCall};
 use crate::backend::{Key, StoreError, Token, cannot_use};
-use crate::sql::sqlite::SqliteSource;
+use crate::sql::sqlite::{STORE_SCHEMA, SqliteSource};
 use crate::sql::{Batcher, Missing};
 use crate::store::contract::{Claim, Store};
 use crate::store::start_up::test_writes;
@@ -33,7 +33,7 @@ use crate::store::start_up::test_writes;
 /// ```
 #[derive(Clone)]
 pub struct SqliteStore {
-    batcher: Arc<Batcher<Call>>,
+    batcher: Arc<Batcher<SqliteCall>>,
 }
 
 impl SqliteStore {
@@ -87,9 +87,9 @@ impl SqliteStore {
 
     async fn start(source: SqliteSource, missing: Missing) -> Result<Self, StoreError> {
         let start = async {
-            let file = source.open(&[], missing).await?;
+            let file = source.open(&STORE_SCHEMA, missing).await?;
             let store = Self {
-                batcher: Batcher::new(Arc::new(file)),
+                batcher: Batcher::new(file),
             };
             test_writes(&store).await?;
             Ok(store)
@@ -99,32 +99,30 @@ impl SqliteStore {
             .map_err(|error| cannot_use(&source.describe(), &error))
     }
 
-    async fn call(&self, key: Key, operation: Operation) -> Result<Claim, StoreError> {
-        self.batcher.write(Call { key, operation }).await
+    async fn call(&self, key: Key, action: Action) -> Result<Claim, StoreError> {
+        self.batcher.write(SqliteCall { key, action }).await
     }
 }
 
 impl Store for SqliteStore {
     async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, StoreError> {
-        self.call(key, Operation::Claim(token, lease)).await
+        self.call(key, Action::Claim(token, lease)).await
     }
 
     async fn renew(&self, key: Key, token: Token, lease: Duration) -> Result<bool, StoreError> {
-        Ok(self.call(key, Operation::Renew(token, lease)).await? == Claim::Claimed)
+        Ok(self.call(key, Action::Renew(token, lease)).await? == Claim::Claimed)
     }
 
     async fn complete(&self, key: Key, retention: Duration) -> Result<(), StoreError> {
-        self.call(key, Operation::Complete(retention))
-            .await
-            .map(drop)
+        self.call(key, Action::Complete(retention)).await.map(drop)
     }
 
     async fn release(&self, key: Key, token: Token) -> Result<(), StoreError> {
-        self.call(key, Operation::Release(token)).await.map(drop)
+        self.call(key, Action::Release(token)).await.map(drop)
     }
 
     async fn forget(&self, key: Key) -> Result<(), StoreError> {
-        self.call(key, Operation::Forget).await.map(drop)
+        self.call(key, Action::Forget).await.map(drop)
     }
 }
 

@@ -1,16 +1,24 @@
 //! What the released commit has stored, and its replicas beside today's.
 
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread;
+use std::time::Duration;
 
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use http::{Request, StatusCode};
 use serde_json::Value;
 use system_tests::{Postgres, Redis, Released, Signal, until};
+use tower_webhook::inbox::Inbox;
 
 use crate::chaos::{EVENTS, storm_of};
+use crate::inbox::rig::{Database, wait_for_counts};
 use crate::replicas::{Fleet, a_killed_replica_is_taken_over, racing_copies_run_once};
 use crate::serve::rig::{App, FORWARD_SECRET, Site, header};
 use crate::support::*;
@@ -165,6 +173,105 @@ fn its_inbox_opens_whole_on_sqlite() {
 #[ignore = "needs Postgres and the repository's history"]
 fn its_inbox_opens_whole_on_postgres() {
     the_released_inbox_opens_whole(&Postgres::start(&["fsync=off"]).url());
+}
+
+/// How many done events the inbox has when it is migrated.
+const HISTORY: usize = 200_000;
+
+fn it_keeps_serving_through_a_migration(database: &Database) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let (site, app) = (Site::new(), App::accepting());
+    let arguments = format!(
+        "--scheme github --forward {} --inbox {}",
+        app.url(),
+        database.url
+    );
+    let old = released_gateway(&site, &arguments);
+    let key = match database.postgres {
+        Some(_) => "decode(md5(i::text), 'hex')",
+        None => "CAST(printf('%016d', i) AS BLOB)",
+    };
+    let history = format!(
+        "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {HISTORY})
+        INSERT INTO tower_webhook_inbox (key, scope, state, due_at, received_at, retention, size)
+        SELECT {key}, 'history', 'done', 4102444800000, 0, 0, 0 FROM n"
+    );
+    runtime.block_on(database.sql(&history));
+
+    let (sent, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let keep_sending = || {
+        while !is_over.load(Relaxed) && sent.load(Relaxed) < 100_000 {
+            let id = sent.fetch_add(1, Relaxed);
+            assert_eq!(
+                answer(&old.url, &push(&id.to_string())),
+                (200, String::new())
+            );
+            thread::sleep(Duration::from_millis(2));
+        }
+    };
+    let new = thread::scope(|scope| {
+        let senders = [(); 4].map(|()| scope.spawn(keep_sending));
+        let wait_for_more = || {
+            let enough = sent.load(Relaxed) + 50;
+            until("more events", || {
+                assert!(!senders.iter().any(|sender| sender.is_finished()));
+                (sent.load(Relaxed) > enough).then_some(())
+            });
+        };
+        let upgrade = catch_unwind(AssertUnwindSafe(|| {
+            wait_for_more();
+            let migrate = format!("inbox migrate --inbox {}", database.url);
+            assert_has(
+                Run::of(&mut site.command(&migrate), b"").out,
+                "from stored format 1 to 2",
+            );
+            wait_for_more();
+            let new = site.serve(&arguments, &[]);
+            wait_for_more();
+            new
+        }));
+        is_over.store(true, Relaxed);
+        upgrade.unwrap()
+    });
+
+    // Each knows the other's events, and the old one can still start.
+    let sent = sent.into_inner();
+    assert_has(answer(&new.url, &push("0")).1, "duplicate");
+    assert_eq!(post(&new.url, &push("new")), 200);
+    let restarted = released_gateway(&site, &arguments);
+    assert_has(answer(&restarted.url, &push("new")).1, "duplicate");
+    let inbox = runtime
+        .block_on(Inbox::connect_existing(&database.url))
+        .unwrap();
+    runtime.block_on(wait_for_counts(
+        &inbox,
+        [0, 0, (HISTORY + sent + 1) as u64, 0],
+    ));
+    let bodies = BTreeSet::from_iter(app.seen().iter().map(|request| request.body().clone()));
+    assert_eq!([bodies.len(), app.seen().len()], [sent + 1; 2]);
+    assert!(
+        !old.process.log().contains("ERROR"),
+        "{}",
+        old.process.log()
+    );
+}
+
+#[test]
+#[ignore = "needs the repository's history"]
+fn it_keeps_serving_through_a_migration_on_sqlite() {
+    it_keeps_serving_through_a_migration(&Database::sqlite());
+}
+
+#[test]
+#[ignore = "needs Postgres and the repository's history"]
+fn it_keeps_serving_through_a_migration_on_postgres() {
+    it_keeps_serving_through_a_migration(&Database::postgres());
+}
+
+#[test]
+#[ignore = "needs Postgres, PgBouncer and the repository's history"]
+fn it_keeps_serving_through_a_migration_behind_pgbouncer() {
+    it_keeps_serving_through_a_migration(&Database::pooled());
 }
 
 #[test]

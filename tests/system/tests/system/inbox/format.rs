@@ -10,14 +10,14 @@ use super::rig::*;
 use crate::support::{assert_has, event};
 
 on_each_backend!(
-    the_tables_are_those_of_format_1,
     the_events_of_format_1_open_whole,
     a_new_event_is_written_in_format_1,
     a_newer_format_is_refused_and_left_alone,
     processes_that_start_together_make_the_tables_once,
 );
 
-async fn load_golden(database: &Database) {
+/// An inbox of format 1, with an event in each state.
+pub async fn load_golden(database: &Database) {
     let rows = include_str!("golden/rows.sql");
     let (tables, bytes, future) = match database.postgres {
         Some(_) => (include_str!("golden/postgres.sql"), "('\\x", "'2100-01-01'"),
@@ -27,7 +27,7 @@ async fn load_golden(database: &Database) {
     database.sql(&format!("{tables}{rows}")).await;
 }
 
-async fn describe_tables(database: &Database) -> String {
+pub async fn describe_tables(database: &Database) -> String {
     let query = match database.postgres {
         Some(_) => {
             "SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default, is_identity)
@@ -40,27 +40,6 @@ async fn describe_tables(database: &Database) -> String {
         .sql("SELECT * FROM tower_webhook_format ORDER BY name")
         .await;
     format!("{}\n{versions}", database.sql(query).await)
-}
-
-async fn the_tables_are_those_of_format_1(database: &Database) {
-    let golden = match database.postgres {
-        Some(_) => Database::postgres(),
-        None => Database::sqlite(),
-    };
-    load_golden(&golden).await;
-    database.inbox().await;
-    assert_has(describe_tables(database).await, "inbox|1");
-    // The one table that an inbox may lack is added when it is opened.
-    let before = describe_tables(&golden).await;
-    golden.inbox().await;
-    let after = describe_tables(&golden).await;
-    assert_eq!(describe_tables(database).await, after);
-    golden
-        .sql("DROP TABLE tower_webhook_inbox_scopes; DELETE FROM tower_webhook_format WHERE name = 'scopes'")
-        .await;
-    assert_eq!(describe_tables(&golden).await, before);
-    let existing = Inbox::connect_existing(&golden.url).await.unwrap();
-    assert_eq!(existing.scopes().await.unwrap(), []);
 }
 
 async fn the_events_of_format_1_open_whole(database: &Database) {
@@ -151,7 +130,7 @@ async fn a_new_event_is_written_in_format_1(database: &Database) {
 async fn a_newer_format_is_refused_and_left_alone(database: &Database) {
     load_golden(database).await;
     database
-        .sql("UPDATE tower_webhook_format SET version = 2 WHERE name = 'inbox'")
+        .sql("UPDATE tower_webhook_format SET version = 3 WHERE name = 'inbox'")
         .await;
     for result in [
         Inbox::connect(&database.url).await,
@@ -161,10 +140,10 @@ async fn a_newer_format_is_refused_and_left_alone(database: &Database) {
         assert_eq!(error.kind(), StoreErrorKind::Config);
         assert_has(
             error,
-            "its inbox has stored format 2, but this release reads format 1",
+            "its inbox has stored format 3, but this release reads format 2",
         );
     }
-    assert_has(describe_tables(database).await, "inbox|2");
+    assert_has(describe_tables(database).await, "inbox|3");
     assert_eq!(
         database
             .sql("SELECT count(*) FROM tower_webhook_inbox")

@@ -31,6 +31,7 @@ mod cli;
 mod commit;
 mod format;
 mod leases;
+mod migrations;
 mod operator;
 mod options;
 mod postgres_faults;

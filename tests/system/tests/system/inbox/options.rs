@@ -120,3 +120,37 @@ async fn the_metrics_of_an_empty_inbox_are_zero_and_not_absent() {
     }
     assert_has(&text, "inbox_events{scope=\"default\",state=\"dead\"} 0\n");
 }
+
+#[tokio::test]
+async fn each_operation_can_run_in_a_task_of_its_own() {
+    let database = Database::sqlite();
+    let url = database.url.clone();
+    let operate = async move {
+        let all = tower_webhook::inbox::Filter::all();
+        Inbox::migrate(&url).await?;
+        Inbox::migration_sql(&url).await.unwrap_err();
+        Inbox::connect_existing(&url).await?;
+        tower_webhook::store::SqliteStore::connect(&url).await?;
+        tower_webhook::store::PostgresStore::connect("postgres://#")
+            .await
+            .unwrap_err();
+        let inbox = Inbox::connect(&url).await?;
+        inbox
+            .register(&layer().build().unwrap(), Default::default())
+            .await?;
+        inbox.unregister("default").await?;
+        let read = (
+            inbox.stats(&all).await?,
+            inbox.list(&all, 1).await?,
+            inbox.ids(&all).await?,
+            inbox.attempts(1).await?,
+        );
+        assert_eq!(read, Default::default());
+        assert!(inbox.request(1).await?.is_none());
+        inbox.scopes().await?;
+        let changed =
+            inbox.retry(&all).await? + inbox.replay(&all).await? + inbox.delete(&all).await?;
+        Ok::<_, tower_webhook::store::StoreError>(changed)
+    };
+    assert_eq!(tokio::spawn(operate).await.unwrap().unwrap(), 0);
+}

@@ -106,18 +106,6 @@ async fn it_works_with_its_own_migration_and_few_rights_and_names_a_missing_one(
     app.wait_for("a", State::Done).await;
 
     database
-        .sql("DROP TABLE tower_webhook_inbox_scopes; DELETE FROM tower_webhook_format WHERE name = 'scopes'")
-        .await;
-    let error = Inbox::connect(&url).await.unwrap_err().to_string();
-    let (cause, sql) = error.split_once('\n').unwrap();
-    assert_has(cause, "run this SQL");
-    database.sql(sql).await;
-    database
-        .sql("GRANT SELECT, INSERT, UPDATE, DELETE ON tower_webhook_inbox_scopes TO app")
-        .await;
-    Inbox::connect(&url).await.unwrap();
-
-    database
         .sql("REVOKE DELETE ON tower_webhook_inbox_requests FROM app")
         .await;
     let error = Inbox::connect(&url).await.unwrap_err();

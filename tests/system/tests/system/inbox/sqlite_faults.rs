@@ -102,7 +102,7 @@ async fn a_full_database_gives_503_and_keeps_what_it_acknowledged() {
     let options = SqliteConnectOptions::new()
         .filename(database.file())
         .create_if_missing(true);
-    let pool = SqlitePool::connect_with(options.pragma("max_page_count", "100"))
+    let pool = SqlitePool::connect_with(options.pragma("max_page_count", "111"))
         .await
         .unwrap();
     let app = App::receiving(Inbox::from_sqlite_pool(&pool).await.unwrap(), layer());

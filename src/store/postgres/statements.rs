@@ -10,13 +10,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use crate::backend::{Key, millis};
-use crate::sql::postgres::database::DIALECT;
-use crate::store::batch::{Call, Operation};
-
-pub(crate) const SCHEMA: &str = include_str!("../../sql/postgres/schema.sql");
-
-pub(crate) const TABLES_EXIST: &str = "SELECT to_regclass('tower_webhook_leases') IS NOT NULL AND to_regclass('tower_webhook_done') IS NOT NULL";
+use crate::backend::{Key, Token, millis};
 
 /// - Each statement must see what was committed before it, whatever the server's default is.
 /// - A row that another transaction keeps locked must not hold up the rest of its batch.
@@ -25,16 +19,9 @@ pub(crate) const TABLES_EXIST: &str = "SELECT to_regclass('tower_webhook_leases'
 const PREAMBLE: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 500; \
                         SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;";
 
-/// `IF NOT EXISTS` alone fails when two sessions create one table at once. The number is
-/// `towerwhk` in ASCII.
-pub(crate) fn create_tables(schema: &str) -> String {
-    format!("SELECT pg_advisory_xact_lock(8390055908410353771);\n{schema}")
-}
-
 // In the statements of a batch, `$1` has the keys, `$2` the tokens and `$3` the milliseconds. Each
 // stands in a subquery, which hides its length from the planner, so that one plan serves all
-// batches. A returned row has a key, and `true` if it is done or `false` if it is held under the
-// call's token.
+// batches. The key of a returned row is either done, or held under the call's token.
 
 /// The filter makes a copy of a done or held event cost no write.
 const TAKE_LEASES: &str = "
@@ -46,20 +33,20 @@ const TAKE_LEASES: &str = "
         FROM tower_webhook_leases WHERE key = wanted.key) IS NOT TRUE
     ON CONFLICT (key) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at
     WHERE lease.token = excluded.token OR lease.expires_at <= now()
-    RETURNING key, false";
+    RETURNING key, false AS is_done";
 
 /// This is a separate statement because it needs a newer snapshot. The snapshot of `TAKE_LEASES`
 /// misses an attempt that completed, and so freed its lease, after that statement began. `IS TRUE`
 /// keeps the index on `expires_at` out of the plan.
 const FIND_DONE: &str = "
-    SELECT key, true FROM tower_webhook_done
+    SELECT key, true AS is_done FROM tower_webhook_done
     WHERE key = ANY ((SELECT $1)::bytea[]) AND (expires_at > now()) IS TRUE";
 
 const RENEW: &str = "
     UPDATE tower_webhook_leases AS lease SET expires_at = now() + millis * interval '1 millisecond'
     FROM unnest((SELECT $1), (SELECT $2), (SELECT $3)) AS wanted (key, token, millis)
     WHERE lease.key = wanted.key AND lease.token = wanted.token AND expires_at > now()
-    RETURNING lease.key, false";
+    RETURNING lease.key, false AS is_done";
 
 const RECORD_DONE: &str = "
     INSERT INTO tower_webhook_done (key, expires_at)
@@ -75,6 +62,33 @@ const RELEASE: &str = "
 
 const FORGET: &str = "DELETE FROM tower_webhook_done WHERE key = ANY ((SELECT $1)::bytea[])";
 
+#[derive(Clone, Copy)]
+pub(crate) enum Operation {
+    Renew,
+    Complete,
+    Release,
+    Forget,
+    Claim,
+}
+
+impl Operation {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Renew,
+        Self::Complete,
+        Self::Release,
+        Self::Forget,
+        Self::Claim,
+    ];
+}
+
+pub(crate) struct PostgresCall {
+    pub(crate) operation: Operation,
+    pub(crate) key: Key,
+    /// Operations that take no token or no duration ignore them.
+    pub(crate) token: Token,
+    pub(crate) duration: Duration,
+}
+
 const PLACEHOLDERS: [&str; 3] = ["$1", "$2", "$3"];
 
 fn statements(operation: Operation) -> &'static [&'static str] {
@@ -89,20 +103,14 @@ fn statements(operation: Operation) -> &'static [&'static str] {
     }
 }
 
-/// What is sent in one round trip.
-pub(crate) enum Script {
-    Text(String),
-    Batch(Batch),
-}
-
 /// The calls of one operation, as SQL literals.
-pub(crate) struct Batch {
+pub(super) struct Batch {
     operation: Operation,
     values: [String; 3],
 }
 
 impl Batch {
-    pub(crate) fn new(operation: Operation, calls: &[Call]) -> Self {
+    pub(super) fn new(operation: Operation, calls: &[PostgresCall]) -> Self {
         let values = [
             bytea_array(calls.iter().map(|call| call.key.as_bytes())),
             bytea_array(calls.iter().map(|call| call.token.as_bytes())),
@@ -112,14 +120,14 @@ impl Batch {
     }
 
     /// For a connection that has run [`prepare_all`].
-    pub(crate) fn by_name(&self) -> String {
+    pub(super) fn by_name(&self) -> String {
         self.text(|statement| {
             let [keys, tokens, millis] = self.values_for(statement);
             format!("EXECUTE {}({keys}, {tokens}, {millis})", name(statement))
         })
     }
 
-    pub(crate) fn in_full(&self) -> String {
+    pub(super) fn in_full(&self) -> String {
         self.text(|statement| {
             let fill = |text: String, (place, value): (&&str, &String)| text.replace(place, value);
             PLACEHOLDERS
@@ -149,7 +157,7 @@ impl Batch {
     }
 }
 
-pub(crate) fn prepare_all() -> String {
+pub(super) fn prepare_all() -> String {
     let prepare = |text: &&str| {
         format!(
             "PREPARE {} (bytea[], bytea[], bigint[]) AS {text};",
@@ -171,30 +179,9 @@ fn name(statement: &str) -> String {
     )
 }
 
-/// Adds the done row to a handler's transaction.
-///
-/// It is a plain insert, whose unique violation means "duplicate" at every isolation level: under
-/// REPEATABLE READ, `ON CONFLICT` would give a serialization failure. It leaves the lease row
-/// alone, which renewals change under the transaction.
-pub(crate) fn fence(key: Key, retention: Duration) -> String {
-    format!(
-        "DELETE FROM tower_webhook_done WHERE key = decode('{key}', 'hex') AND expires_at <= statement_timestamp();
-        INSERT INTO tower_webhook_done (key, expires_at)
-        VALUES (decode('{key}', 'hex'), statement_timestamp() + {} * interval '1 millisecond')",
-        millis(retention),
-    )
-}
-
-pub(crate) fn find_done(key: Key) -> String {
-    format!(
-        "SELECT 1 FROM tower_webhook_done AS done WHERE key = decode('{key}', 'hex') AND {is_live}",
-        is_live = DIALECT.done_is_live,
-    )
-}
-
 /// Deletes up to `limit` expired rows from each table, and gives a row for each. `SKIP LOCKED` lets
 /// replicas purge side by side.
-pub(crate) fn purges(limit: usize) -> [String; 2] {
+pub(super) fn purges(limit: usize) -> [String; 2] {
     [("tower_webhook_done", "ORDER BY expires_at"), ("tower_webhook_leases", "")].map(|(table, order)| {
         format!(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;

@@ -1,0 +1,12 @@
+//! Makes a sender's text fit for a column that only describes an event.
+
+const LABEL_LIMIT: usize = 1000;
+
+pub(super) fn label(text: &str) -> String {
+    without_nul(&text.chars().take(LABEL_LIMIT).collect::<String>())
+}
+
+/// Postgres refuses NUL, which would fail the whole batch.
+pub(super) fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}

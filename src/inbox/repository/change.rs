@@ -1,0 +1,70 @@
+//! The operator's changes, in batches that hold no lock for long.
+
+use super::delete::ROWS_AT_ONCE;
+use super::handle::Repository;
+use super::search::Search;
+use crate::backend::StoreError;
+use crate::inbox::filter::Filter;
+use crate::inbox::state::State;
+use crate::inbox::transition::Trigger;
+use crate::sql::done_keys;
+
+impl Repository {
+    /// Makes the events that `trigger` applies to pending, and returns their number.
+    pub(crate) async fn restart(
+        &self,
+        filter: &Filter,
+        trigger: Trigger<'_>,
+    ) -> Result<u64, StoreError> {
+        let states = match trigger {
+            Trigger::Replayed => &[State::Done][..],
+            _ => &[State::Pending, State::Dead],
+        };
+        let mut count = 0;
+        for search in self.batches(filter, states).await? {
+            let mut transaction = self.begin().await?;
+            let events = transaction.lock(&search).await?;
+            let moved = Vec::from_iter(events.iter().filter_map(|event| event.after(trigger)));
+            let were_done = moved
+                .iter()
+                .filter(|(event, _)| event.progress.state == State::Done);
+            let keys = Vec::from_iter(were_done.map(|(event, _)| event.key));
+            done_keys::forget(&mut transaction.0, &keys).await?;
+            transaction.save(&moved, "").await?;
+            transaction.commit().await?;
+            count += moved.len() as u64;
+        }
+        Ok(count)
+    }
+
+    /// Deletes the events that are not running, and returns their number.
+    pub(crate) async fn delete(&self, filter: &Filter) -> Result<u64, StoreError> {
+        let lock = self.database.dialect().lock;
+        let mut count = 0;
+        for search in self
+            .batches(filter, &[State::Pending, State::Done, State::Dead])
+            .await?
+        {
+            let clauses = format!("WHERE {search} ORDER BY id {lock}");
+            count += self.delete_found(&clauses, &search.values()).await?;
+        }
+        self.erase_deleted().await.map(|()| count)
+    }
+
+    /// The search can take long, so it is made outside the transactions. Each batch has some of its
+    /// ids, and checks the filter again.
+    async fn batches(
+        &self,
+        filter: &Filter,
+        states: &[State],
+    ) -> Result<impl Iterator<Item = Search>, StoreError> {
+        let ids = self
+            .find_ids(&Search::new(filter).in_states(states))
+            .await?;
+        let filter = filter.clone().ids([]);
+        Ok((0..ids.len()).step_by(ROWS_AT_ONCE).map(move |start| {
+            let batch = ids[start..].iter().take(ROWS_AT_ONCE).copied();
+            Search::new(&filter.clone().ids(batch)).in_states(states)
+        }))
+    }
+}

@@ -1,0 +1,172 @@
+//! Deletes events and expired keys, in batches that hold no lock for long.
+
+use super::handle::{InboxTransaction, Repository};
+use crate::backend::{Obstacle, StoreError};
+use crate::sql::{Deleted, Value, done_keys, in_time, list, row};
+
+pub(super) const ROWS_AT_ONCE: usize = 500;
+/// A batch ends with the event that brings it to this size or beyond.
+const BYTES_AT_ONCE: i64 = 32 << 20;
+
+/// The most events in one transaction, and whether it uses the reserve.
+type BatchSize = (usize, Option<Deleted>);
+
+/// Deleting goes on to the next of these whenever the disk has no room for a batch.
+const BATCHES: [BatchSize; 5] = [
+    (ROWS_AT_ONCE, None),
+    (ROWS_AT_ONCE, Some(Deleted::Overwritten)),
+    (32, Some(Deleted::Overwritten)),
+    (1, Some(Deleted::Overwritten)),
+    (1, Some(Deleted::Left)),
+];
+
+row! {
+    struct EventSize {
+        id: i64,
+        size: i64,
+    }
+}
+
+impl Repository {
+    /// Deletes the done events that have been kept long enough, and returns their number.
+    pub(crate) async fn purge_events(&self) -> Result<u64, StoreError> {
+        let dialect = self.database.dialect();
+        let clauses = format!(
+            "WHERE state = 'done' AND due_at <= {now} ORDER BY due_at LIMIT {ROWS_AT_ONCE} {lock}",
+            now = dialect.now,
+            lock = dialect.lock_or_skip,
+        );
+        self.delete_found(&clauses, &[]).await
+    }
+
+    /// Deletes some of the expired keys, and tells whether there may be more.
+    pub(crate) async fn purge_keys(&self) -> Result<bool, StoreError> {
+        let InboxTransaction(mut transaction) = self.begin().await?;
+        let count = done_keys::purge(&mut transaction, ROWS_AT_ONCE).await?;
+        transaction.commit().await.map(|()| count == ROWS_AT_ONCE)
+    }
+
+    pub(crate) async fn erase_deleted(&self) -> Result<(), StoreError> {
+        self.database.erase_deleted().await
+    }
+
+    /// Deletes events until `clauses`, which select and lock them, find none. Returns their number.
+    pub(super) async fn delete_found(
+        &self,
+        clauses: &str,
+        values: &[Value<'_>],
+    ) -> Result<u64, StoreError> {
+        let mut count = 0;
+        let mut step = 0;
+        loop {
+            match in_time(self.delete_batch(clauses, values, BATCHES[step])).await {
+                Ok(0) => return Ok(count),
+                Ok(deleted) => {
+                    count += deleted as u64;
+                    if BATCHES[step].1 == Some(Deleted::Left) {
+                        tracing::warn!(
+                            "the disk has no room to overwrite a deleted event, so its bytes stay \
+                             in the file until new events or VACUUM replace them"
+                        );
+                        step -= 1;
+                    }
+                }
+                Err(error)
+                    if error.obstacle == Some(Obstacle::Full) && step + 1 < BATCHES.len() =>
+                {
+                    step += 1
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn delete_batch(
+        &self,
+        clauses: &str,
+        values: &[Value<'_>],
+        (limit, reserve): BatchSize,
+    ) -> Result<usize, StoreError> {
+        let InboxTransaction(mut transaction) = self.begin().await?;
+        let query = format!("SELECT id, size FROM tower_webhook_inbox {clauses}");
+        let mut events: Vec<EventSize> = transaction.fetch(query, values.to_vec()).await?;
+        let mut bytes = 0;
+        events.truncate(limit);
+        events.retain(|event| {
+            bytes += event.size;
+            bytes - event.size < BYTES_AT_ONCE
+        });
+        if events.is_empty() {
+            // What is left of the room is set aside again, before another program takes it.
+            let _ = transaction.keep_reserve().await;
+        } else {
+            if let Some(deleted) = reserve {
+                transaction.use_reserve(deleted).await?;
+            }
+            let statements = format!(
+                "DELETE FROM tower_webhook_inbox WHERE id IN ({ids});
+                DELETE FROM tower_webhook_inbox_requests WHERE event_id IN ({ids});
+                DELETE FROM tower_webhook_inbox_attempts WHERE event_id IN ({ids})",
+                ids = list(events.iter().map(|event| event.id)),
+            );
+            transaction.execute(statements).await?;
+        }
+        transaction.commit().await.map(|()| events.len())
+    }
+}
+
+/// The purge loop rests only when a batch says that nothing is left, so these check each answer.
+#[cfg(all(test, feature = "sqlite"))]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::inbox::Inbox;
+
+    /// An inbox in which `insert` has run for each `i` from 1 to `count`.
+    async fn filled(count: usize, insert: &str) -> (TempDir, Inbox) {
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("sqlite://{}/inbox.db", folder.path().display());
+        let inbox = Inbox::connect(&url).await.unwrap();
+        let statement = format!(
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
+            INSERT INTO {insert} FROM n"
+        );
+        let mut transaction = inbox.repository().begin().await.unwrap();
+        transaction.0.execute(statement).await.unwrap();
+        transaction.commit().await.unwrap();
+        (folder, inbox)
+    }
+
+    async fn count(inbox: &Inbox, table: &str) -> i64 {
+        let query = format!("SELECT count(*) AS value FROM {table}");
+        inbox
+            .repository()
+            .database
+            .fetch(query, Vec::new())
+            .await
+            .unwrap()[0]
+    }
+
+    #[tokio::test]
+    async fn a_batch_of_events_ends_at_its_size_limit() {
+        let events = "tower_webhook_inbox (key, scope, state, due_at, received_at, retention, size)
+            SELECT randomblob(16), 'a', 'done', 0, 0, 0, 16 << 20";
+        let (_folder, inbox) = filled(3, events).await;
+        for (deleted, left) in [(2, 1), (1, 0), (0, 0)] {
+            let batch = inbox.repository().delete_batch("", &[], BATCHES[0]);
+            assert_eq!(batch.await.unwrap(), deleted);
+            assert_eq!(count(&inbox, "tower_webhook_inbox").await, left);
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_full_batch_of_keys_asks_for_another() {
+        let keys = "tower_webhook_done SELECT randomblob(16), 0";
+        let (_folder, inbox) = filled(ROWS_AT_ONCE + 1, keys).await;
+        for (may_be_more, left) in [(true, 1), (false, 0)] {
+            assert_eq!(inbox.repository().purge_keys().await.unwrap(), may_be_more);
+            assert_eq!(count(&inbox, "tower_webhook_done").await, left);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::backend::{Key, StoreError};
+use crate::sql::{Database, Transaction, done_keys};
+
+/// Statements that change nothing, but fail if a table or a privilege is missing.
+const TEST_RIGHTS: &str = "
+    INSERT INTO tower_webhook_inbox (scope) SELECT scope FROM tower_webhook_inbox WHERE false;
+    INSERT INTO tower_webhook_inbox_requests SELECT * FROM tower_webhook_inbox_requests WHERE false;
+    INSERT INTO tower_webhook_inbox_attempts SELECT * FROM tower_webhook_inbox_attempts WHERE false;
+    INSERT INTO tower_webhook_inbox_scopes SELECT * FROM tower_webhook_inbox_scopes WHERE false;
+    UPDATE tower_webhook_inbox_scopes SET expires_at = expires_at WHERE false;
+    UPDATE tower_webhook_inbox SET state = state WHERE false;
+    UPDATE tower_webhook_inbox_attempts SET cause = cause WHERE false;
+    DELETE FROM tower_webhook_inbox WHERE false;
+    DELETE FROM tower_webhook_inbox_requests WHERE false;
+    DELETE FROM tower_webhook_inbox_attempts WHERE false";
+
+/// The inbox's tables. Clones share the connections.
+#[derive(Clone)]
+pub(crate) struct Repository {
+    pub(super) database: Arc<dyn Database>,
+    /// The stored format when it was opened. A tool opens an old one as it is.
+    pub(super) format: usize,
+}
+
+/// For a caller that has to decide something between two statements.
+pub(crate) struct InboxTransaction(pub(super) Box<dyn Transaction>);
+
+impl Repository {
+    pub(crate) fn new(database: Arc<dyn Database>, format: usize) -> Self {
+        Self { database, format }
+    }
+
+    pub(crate) async fn begin(&self) -> Result<InboxTransaction, StoreError> {
+        self.database.clone().begin().await.map(InboxTransaction)
+    }
+
+    /// Tests every privilege that the inbox needs, and makes a real write that leaves nothing
+    /// behind.
+    pub(crate) async fn test_write(&self) -> Result<(), StoreError> {
+        let key = Key::random();
+        let InboxTransaction(mut transaction) = self.begin().await?;
+        transaction.execute(TEST_RIGHTS.to_owned()).await?;
+        done_keys::insert(&mut transaction, key, Duration::ZERO).await?;
+        done_keys::forget(&mut transaction, &[key]).await?;
+        transaction.commit().await
+    }
+
+    /// Records a done key that belongs to no event. The layer marks a scope's further routes so.
+    #[cfg(feature = "axum")]
+    pub(crate) async fn mark(&self, key: Key) -> Result<(), StoreError> {
+        let InboxTransaction(mut transaction) = self.begin().await?;
+        done_keys::insert(&mut transaction, key, crate::backend::MAX_DURATION).await?;
+        transaction.commit().await
+    }
+
+    #[cfg(feature = "axum")]
+    pub(crate) async fn is_marked(&self, key: Key) -> Result<bool, StoreError> {
+        done_keys::contains(&self.database, key).await
+    }
+
+    /// Closes the connections that are not in use. A later call opens new ones.
+    pub(crate) async fn close(&self) {
+        self.database.close().await;
+    }
+}
+
+impl InboxTransaction {
+    pub(crate) async fn commit(self) -> Result<(), StoreError> {
+        self.0.commit().await
+    }
+}
