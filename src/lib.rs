@@ -42,6 +42,7 @@
 //! | set limits, hooks and the store | [`WebhookLayerBuilder`], [`store`] |
 //! | read the event, and say why it failed | [`Delivery`], `JsonBody`, [`HandlerError`] |
 //! | store events, retry them and replay them | the `inbox` module, with the feature `sqlite` or `postgres` |
+//! | run a whole service around one handler | the `server` module, with the feature `server` |
 //! | rotate secrets, or keep one for each customer | [`Secrets`], [`Tenant`] |
 //! | see why a request failed | [`Rejection`], [`Outcome`] |
 //! | test a handler | [`Signer`] |
@@ -61,9 +62,11 @@
 //! | `public-keys` | Ed25519, ECDSA and RSA keys, and `KeySource`, for SendGrid, PayPal, SNS, Pub/Sub and Plaid |
 //! | `fetch-keys` | `public-keys`, and `HttpsKeySource`, which fetches the keys of PayPal, SNS, Pub/Sub and Plaid |
 //! | `metrics` | counters, gauges and histograms through the `metrics` facade |
+//! | `server` | the `server` module, a complete service with settings, probes and a graceful stop; it turns on `sqlite` |
+//! | `prometheus` | `server` and `metrics`, and the server's `/metrics` |
 //! | `cli` | the `tower-webhook` binary |
 //!
-//! `postgres`, `postgres-core`, `sqlite` and `cli` need [a newer Rust](manual::compatibility) than the rest.
+//! `postgres`, `postgres-core`, `sqlite`, `server`, `prometheus` and `cli` need [a newer Rust](manual::compatibility) than the rest.
 //!
 //! [tower]: https://docs.rs/tower
 
@@ -87,6 +90,8 @@ mod process;
 mod rejection;
 mod scheme;
 mod secrets;
+#[cfg(feature = "server")]
+pub mod server;
 mod sign;
 #[cfg(feature = "_sql")]
 mod sql;

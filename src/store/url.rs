@@ -57,6 +57,27 @@ impl DatabaseUrl {
         rest.split('?').next().map(Path::new)
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn is_in_memory(&self) -> bool {
+        matches!(self.kind, DatabaseKind::Memory | DatabaseKind::Moka)
+    }
+
+    /// Fails if the feature for this kind of database is off.
+    #[cfg(feature = "server")]
+    pub(crate) fn check_feature(&self) -> Result<(), ConfigError> {
+        let (feature, is_on) = match self.kind {
+            DatabaseKind::Memory => return Ok(()),
+            DatabaseKind::Moka => ("moka", cfg!(feature = "moka")),
+            DatabaseKind::Postgres => ("postgres", cfg!(feature = "postgres-core")),
+            DatabaseKind::Redis => ("redis", cfg!(feature = "redis-core")),
+            DatabaseKind::Sqlite => ("sqlite", cfg!(feature = "sqlite")),
+        };
+        ConfigError::ensure(
+            is_on,
+            format_args!("it needs the feature `{feature}`, which is off in this build"),
+        )
+    }
+
     /// Returns whether the URL contains a password.
     pub fn has_password(&self) -> bool {
         let after_scheme = self.text.split_once("://").map_or("", |(_, rest)| rest);
@@ -121,6 +142,24 @@ impl fmt::Debug for DatabaseUrl {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    #[cfg(feature = "server")]
+    fn a_database_whose_feature_is_off_names_the_feature() {
+        for (url, feature, is_on) in [
+            (
+                "postgresql://db",
+                "`postgres`",
+                cfg!(feature = "postgres-core"),
+            ),
+            ("rediss://cache", "`redis`", cfg!(feature = "redis-core")),
+            ("moka", "`moka`", cfg!(feature = "moka")),
+        ] {
+            let error = url.parse::<DatabaseUrl>().unwrap().check_feature().err();
+            let names_it = error.map(|error| error.to_string().contains(feature));
+            assert_eq!(names_it, (!is_on).then_some(true), "{url}");
+        }
+    }
 
     #[test]
     fn no_spelling_of_a_password_is_shown() {

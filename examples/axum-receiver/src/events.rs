@@ -86,14 +86,9 @@ mod tests {
 
     async fn answer(scheme: Scheme, event: Value) -> Result<StatusCode, StatusCode> {
         let secret = scheme.generate_secret().unwrap();
-        handle(
-            Signer::new(scheme, [secret])
-                .unwrap()
-                .delivery(event.to_string())
-                .unwrap(),
-        )
-        .await
-        .map_err(|(status, _)| status)
+        let signer = Signer::new(scheme, [secret]).unwrap();
+        let delivery = signer.delivery(event.to_string()).unwrap();
+        handle(delivery).await.map_err(|(status, _)| status)
     }
 
     #[tokio::test]

@@ -5,9 +5,22 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use sha2::{Digest, Sha256};
+use tower_webhook::Delivery;
 
 const PREFIX: &str = "msg_";
 const BYTES: usize = 16;
+
+/// It is the same on every attempt and every replica, and differs between events and endpoints.
+pub fn of_delivery(scheme: &str, scope: &str, delivery: &Delivery) -> String {
+    let stored = delivery.inbox_id().zip(delivery.received_at());
+    match (delivery.dedup_key(), stored) {
+        (Some(key), _) => of_key(scheme, scope, key),
+        (None, Some((id, received_at))) => of_stored(scheme, scope, id, received_at),
+        // Distinct events can have equal bodies, so nothing identifies this event, and its id is
+        // random.
+        (None, None) => format!("{PREFIX}{}", uuid::Uuid::new_v4().simple()),
+    }
+}
 
 /// For an event with a dedup key.
 pub fn of_key(scheme: &str, scope: &str, key: &str) -> String {

@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::Request;
 use http::header::CONTENT_TYPE;
 
-use super::{Capture, shell};
+use super::request::Capture;
+use super::shell;
 
 /// Options that take a value, and change nothing that a sender signs.
 const IGNORED: &[&str] = &[

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::{self, decode, form};
-use super::{Capture, Entry};
+use super::request::{Capture, CaptureEntry};
 
 const MAX_ENTRIES: usize = 10_000;
 
@@ -28,7 +28,7 @@ struct Exchange<'a> {
 }
 
 /// Returns `None` if it is not a HAR file.
-pub fn parse(file: &[u8]) -> Result<Option<Vec<Entry>>, String> {
+pub fn parse(file: &[u8]) -> Result<Option<Vec<CaptureEntry>>, String> {
     // A list of `IgnoredAny` takes no memory, however long it is.
     let Ok(outline) = serde_json::from_slice::<Har<IgnoredAny>>(file) else {
         return Ok(None);
@@ -42,7 +42,7 @@ pub fn parse(file: &[u8]) -> Result<Option<Vec<Entry>>, String> {
     Ok(Some(har.log.entries.into_iter().map(entry).collect()))
 }
 
-fn entry(exchange: &RawValue) -> Entry {
+fn entry(exchange: &RawValue) -> CaptureEntry {
     let exchange: Exchange<'_> =
         serde_json::from_str(exchange.get()).map_err(|_| "it has no request")?;
     let request = json::read(exchange.request.get().as_bytes())?;

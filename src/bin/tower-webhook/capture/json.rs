@@ -8,7 +8,7 @@ use http::{HeaderName, HeaderValue, Request};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::MAX_HEADERS;
+use super::request::MAX_HEADERS;
 
 /// A parsed value can take a hundred times the memory of its text.
 const MAX_VALUES: usize = 100_000;

@@ -3,8 +3,8 @@
 use http::Request;
 use serde_json::Value;
 
-use super::Capture;
 use super::json::{self, decode, form, members};
+use super::request::Capture;
 
 pub fn parse(file: &[u8]) -> Result<Capture, String> {
     let event = json::read(file)?;

@@ -5,42 +5,14 @@ mod har;
 mod json;
 mod lambda;
 mod raw;
+mod request;
 mod shell;
 
-use bytes::Bytes;
-use http::Request;
-use http::request::Builder;
-
 pub use self::raw::write_head;
-
-const MAX_HEADERS: usize = 256;
-
-pub struct Capture {
-    /// The request, with the body that a server would have read.
-    pub request: Request<Bytes>,
-    /// Everything after the head. This is the real body if `Content-Length` is out of date.
-    pub rest: Bytes,
-    /// A note for the user about anything unusual in the capture.
-    pub note: Option<String>,
-}
-
-impl Capture {
-    fn new(head: Builder, body: impl Into<Bytes>) -> Result<Self, String> {
-        let request = head.body(body.into());
-        let request = request.map_err(|error| format!("its head is malformed ({error})"))?;
-        Ok(Self {
-            rest: request.body().clone(),
-            request,
-            note: None,
-        })
-    }
-}
-
-/// A request in a file, or why it cannot be read.
-pub type Entry = Result<Capture, String>;
+pub use self::request::{Capture, CaptureEntry};
 
 /// The requests in `file`. Only a HAR file can have more than one.
-pub fn parse(file: &[u8]) -> Result<Vec<Entry>, String> {
+pub fn parse(file: &[u8]) -> Result<Vec<CaptureEntry>, String> {
     let file = without_preamble(file)?;
     let only = match file {
         [] => Err("it is empty".into()),

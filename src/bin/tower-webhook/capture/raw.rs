@@ -5,7 +5,7 @@ use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::request::Builder;
 use http::{HeaderMap, HeaderName, Request};
 
-use super::{Capture, MAX_HEADERS};
+use super::request::{Capture, MAX_HEADERS};
 
 const UNKNOWN_FORM: &str = "it does not start with a request line, such as POST /webhooks HTTP/1.1, and it is not a list \
     of headers, a curl command, a HAR file or an API Gateway event; remove any title, comment or code fence before it";

@@ -1,6 +1,5 @@
 //! Posts requests to the one URL that the user named.
 
-use std::env;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
@@ -16,15 +15,15 @@ use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Agent, Proxy};
 
-use crate::Error;
-use crate::cli::options::Options;
+use crate::cli::options::CommonOptions;
+use crate::error::Error;
 use crate::loopback;
 use crate::views::output::{BAD, GOOD, printable};
 
 const ANSWER_BYTES: u64 = 400;
 
 #[derive(clap::Args)]
-pub struct Target {
+pub struct Destination {
     /// The endpoint, such as http://localhost:3000/webhooks
     #[arg(value_parser = parse_url)]
     url: Uri,
@@ -33,7 +32,7 @@ pub struct Target {
     timeout: u16,
 }
 
-pub struct Answer {
+pub struct EndpointAnswer {
     pub status: StatusCode,
     pub time: Duration,
     /// The start of the body.
@@ -42,7 +41,7 @@ pub struct Answer {
     pub headers: HeaderMap,
 }
 
-impl Answer {
+impl EndpointAnswer {
     pub fn to_json(&self) -> Value {
         json!({
             "status": self.status.as_u16(),
@@ -71,7 +70,7 @@ impl Answer {
     }
 }
 
-impl Target {
+impl Destination {
     pub fn origin(&self) -> String {
         let authority = self
             .url
@@ -85,7 +84,7 @@ impl Target {
     }
 
     /// A signer for this endpoint's public URL.
-    pub fn signer(&self, options: &Options, secrets: &[String]) -> Result<Signer, Error> {
+    pub fn signer(&self, options: &CommonOptions, secrets: &[String]) -> Result<Signer, Error> {
         let origin = options
             .public_origin
             .clone()
@@ -102,7 +101,10 @@ impl Target {
             self.url.path_and_query().map_or("/", |path| path.as_str())
         );
         // The variable may be meant for another endpoint, whose sender has such a token.
-        let token = env::var("WEBHOOK_VERIFY_TOKEN").unwrap_or_default();
+        let token = options
+            .config
+            .get::<String>("verify_token")?
+            .unwrap_or_default();
         let scheme = options.scheme.clone().with_verify_token(&token);
         let scheme = scheme.unwrap_or_else(|_| options.scheme.clone());
         let signer = Signer::new(scheme, secrets)?.with_url(url);
@@ -120,7 +122,7 @@ impl Target {
     }
 
     /// Posts on a new connection, and does not follow redirects, because senders do not.
-    pub fn post(&self, request: &Request<Bytes>) -> Result<Answer, Error> {
+    pub fn post(&self, request: &Request<Bytes>) -> Result<EndpointAnswer, Error> {
         let proxy = self.proxy();
         let config = Agent::config_builder()
             .proxy(proxy.clone())
@@ -158,7 +160,7 @@ impl Target {
             .into_reader()
             .take(ANSWER_BYTES)
             .read_to_end(&mut start_of_body);
-        Ok(Answer {
+        Ok(EndpointAnswer {
             status: head.status,
             time,
             body: String::from_utf8_lossy(&start_of_body).trim().to_owned(),

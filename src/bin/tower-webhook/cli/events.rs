@@ -7,7 +7,7 @@ use http::Request;
 use serde_json::Value;
 use tower_webhook::{Scheme, Signer};
 
-use crate::Error;
+use crate::error::Error;
 
 /// A signer for one event: every request has the same id, and was signed `age` seconds ago.
 pub fn one_event(signer: &Signer, id: Option<&str>, age: i32) -> Signer {

@@ -5,19 +5,19 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use tower_webhook::{Scheme, Signer, TestHandshake};
 
-use crate::Error;
-use crate::cli::client::{Answer, Target};
+use crate::cli::client::{Destination, EndpointAnswer};
 use crate::cli::curl;
-use crate::cli::options::Options;
+use crate::cli::options::CommonOptions;
+use crate::error::Error;
 use crate::views::output::{self, BAD, GOOD, printable, with};
 
 const PROOF: &str = "webhook-challenge-response";
 
 /// True if one got the right answer. A sender with two handshakes has two kinds of endpoint.
 pub fn send(
-    target: &Target,
+    target: &Destination,
     signer: &Signer,
-    options: &Options,
+    options: &CommonOptions,
     as_curl: bool,
 ) -> Result<bool, Error> {
     let scheme = &options.scheme;
@@ -74,7 +74,11 @@ pub fn is_optional(handshake: &TestHandshake) -> bool {
 }
 
 /// Why the sender would not accept `answer`.
-pub fn fault(scheme: &Scheme, handshake: &TestHandshake, answer: &Answer) -> Option<String> {
+pub fn fault(
+    scheme: &Scheme,
+    handshake: &TestHandshake,
+    answer: &EndpointAnswer,
+) -> Option<String> {
     let expected = &handshake.answer;
     let any_2xx_will_do = is_optional(handshake)
         || (expected.status() == StatusCode::OK && !scheme.needs_status_200());

@@ -5,17 +5,17 @@ use std::io::Write;
 use serde_json::json;
 use tower_webhook::Preset;
 
-use crate::Error;
-use crate::cli::options::Options;
+use crate::cli::options::CommonOptions;
+use crate::error::Error;
 use crate::views::output::{self, FAINT};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SchemesArgs {
     /// Show only this sender
     name: Option<String>,
 }
 
-pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
+pub fn run(args: &SchemesArgs, options: &CommonOptions) -> Result<bool, Error> {
     let presets: Vec<Preset> = match &args.name {
         Some(name) => vec![Preset::find(name)?],
         None => Preset::all().collect(),

@@ -5,18 +5,18 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::json;
 use tower_webhook::Signer;
 
-use crate::Error;
-use crate::cli::options::Options;
+use crate::cli::options::CommonOptions;
+use crate::error::Error;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SecretArgs {
     /// Generate an Ed25519 key pair; a sender that uses only key pairs gets a key pair even without
     /// this option
     #[arg(long)]
     key_pair: bool,
 }
 
-pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
+pub fn run(args: &SecretArgs, options: &CommonOptions) -> Result<bool, Error> {
     let scheme = &options.scheme;
     let usual = scheme.generate_secret()?;
     let secret = if args.key_pair && !usual.starts_with("whsk_") {

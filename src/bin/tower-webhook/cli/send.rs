@@ -9,18 +9,18 @@ use http::{HeaderName, HeaderValue, Request};
 use serde_json::{Value, json};
 use tower_webhook::{Delivery, Signer};
 
-use crate::Error;
-use crate::cli::client::Target;
+use crate::cli::client::Destination;
 use crate::cli::curl;
 use crate::cli::events;
 use crate::cli::handshakes;
-use crate::cli::options::{self, MAX_BODY_BYTES, Options};
+use crate::cli::options::{self, CommonOptions};
+use crate::error::Error;
 use crate::views::output::{self, printable, with};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SendArgs {
     #[command(flatten)]
-    target: Target,
+    target: Destination,
     /// Send this file instead of a test event; - is standard input
     #[arg(long, value_name = "FILE")]
     body: Option<PathBuf>,
@@ -59,7 +59,7 @@ pub struct Args {
 }
 
 /// True if every answer was 2xx.
-pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
+pub fn run(args: &SendArgs, options: &CommonOptions) -> Result<bool, Error> {
     let secrets = options.secrets()?;
     let signer = args.target.signer(options, &secrets)?;
     if args.handshake {
@@ -118,8 +118,8 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
     Ok(all_acknowledged)
 }
 
-impl Args {
-    fn request(&self, signer: &Signer, options: &Options) -> Result<Request<Bytes>, Error> {
+impl SendArgs {
+    fn request(&self, signer: &Signer, options: &CommonOptions) -> Result<Request<Bytes>, Error> {
         let mut signer = signer.clone();
         if let Some(content_type) = &self.content_type {
             signer = signer.with_content_type(content_type);
@@ -131,7 +131,7 @@ impl Args {
             signer = signer.with_header(name.clone(), value.clone());
         }
         match (&self.body, &self.redelivery_of) {
-            (Some(path), _) => Ok(signer.sign(options::read(path, MAX_BODY_BYTES)?)?),
+            (Some(path), _) => Ok(signer.sign(options::read(path)?)?),
             (None, Some(root)) if events::has_redelivery_root(&options.scheme) => {
                 events::redelivery(&signer, root)
             }

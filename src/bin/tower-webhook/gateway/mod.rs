@@ -1,146 +1,87 @@
-//! `serve`: the layer and the inbox around an HTTP client, for an application in any language.
+//! The gateway: the library's server around an HTTP client, for an application in any language.
 
-mod activity;
 mod config;
 mod endpoint;
 mod forward;
-mod listener;
-mod metrics;
-mod monitor;
-mod plan;
-mod refusal;
 mod rejected;
-mod routes;
 mod scopes;
-mod server;
-mod shares;
-mod signals;
-mod storage;
-mod summary;
+mod system;
 
-use std::future::pending;
-use std::sync::Arc;
-use std::time::Duration;
+use std::env;
+use std::net::TcpListener;
 
-use anstream::println;
-use metrics_exporter_prometheus::PrometheusHandle;
-use serde_json::json;
-use tokio::net::TcpListener;
-use tokio::time::Instant;
+use tower_webhook::server::{Config, Server};
 
-pub use self::config::args::{Args, refuse_unused_options};
-use self::config::file::{BadSetting, Config};
-use self::config::variables;
-use self::monitor::Monitor;
-use self::plan::Plan;
-use self::routes::Gateway;
-use self::server::Server;
-use self::signals::StopSignals;
-use crate::Error;
-use crate::cli::options::Options;
-use crate::toml_file::TomlFile;
-use crate::views::output;
+pub use self::config::SETTINGS;
+use self::rejected::RejectedFolder;
+use crate::error::Error;
 use crate::views::report::Reporter;
+use crate::views::summary;
 
-const MAX_MONITOR_CONNECTIONS: usize = 64;
-/// Longer than the 60 s of nginx and of AWS's load balancer. The proxy must be the one that closes
-/// an idle connection, or it may send a request just as the gateway closes it.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
-const _: () = assert!(IDLE_TIMEOUT.as_secs() > 60);
-const STOP_TIMEOUT: Duration = Duration::from_secs(20);
-
-pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
-    let file = args.config.as_deref().map(TomlFile::read).transpose()?;
-    let config = args.config(file.as_ref(), options)?;
-    variables::refuse_misspelt(&config)?;
-    let locate = |bad: BadSetting| bad.locate(file.as_ref());
-    let reporter = Reporter::install(options.json, args.show_offered_secret()?)?;
-    let inherited = listener::inherited()?;
+/// With `only_checks`, it prints what it would serve, and opens no port and no database.
+pub fn run(mut config: Config, only_checks: bool, as_json: bool) -> Result<(), Error> {
+    let port = env::var("PORT").unwrap_or_default();
+    if !port.trim().is_empty() && !config.is_given("listen") {
+        let port: u16 = port
+            .trim()
+            .parse()
+            .map_err(|error| format!("PORT: {error}"))?;
+        config.set_default("listen", &format!("0.0.0.0:{port}"));
+    }
+    let reporter = Reporter::install(as_json)?;
+    config.set_default("show_offered_secret", &reporter.is_terminal.to_string());
+    let socket = system::inherited_socket()?;
 
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(async {
-        let metrics = config.metrics_listen.map(|_| metrics::install());
-        let metrics = metrics.transpose()?;
-        let plan = Plan::new(&config, reporter).map_err(locate)?;
-        if args.check {
-            return print_check(&plan, options.json);
-        }
-        let listener = match (inherited, config.listen) {
-            (Some(listener), _) => TcpListener::from_std(listener)?,
-            (None, address) => {
-                let address = address.map_or(([127, 0, 0, 1], 3000).into(), |it| it.0);
-                listener::bind("listen", address).map_err(locate)?
-            }
-        };
-        serve(&config, plan, listener, metrics, locate).await
-    });
+    let result = runtime.block_on(serve(&config, socket, reporter, only_checks, as_json));
     // A name lookup that hangs must not keep the process running past its deadline.
     runtime.shutdown_background();
-    result.map(|()| true)
-}
-
-fn print_check(plan: &Plan, as_json: bool) -> Result<(), Error> {
-    let endpoints = plan.endpoints.iter().map(|endpoint| &endpoint.summary);
-    let inbox = plan.inbox.as_ref().map(ToString::to_string);
-    if as_json {
-        let endpoints: Vec<_> = endpoints.collect();
-        output::json_line(&json!({ "valid": true, "inbox": inbox, "endpoints": endpoints }))?;
-    } else {
-        endpoints.for_each(|endpoint| println!("{endpoint}"));
-        if let Some(inbox) = inbox {
-            println!("The inbox is {inbox}");
-        }
-        println!("The settings are valid. No database and no application was contacted.");
-    }
-    Ok(())
+    result
 }
 
 async fn serve(
     config: &Config,
-    plan: Plan,
-    listener: TcpListener,
-    metrics: Option<PrometheusHandle>,
-    locate: impl Fn(BadSetting) -> Error,
+    socket: Option<TcpListener>,
+    reporter: Reporter,
+    only_checks: bool,
+    as_json: bool,
 ) -> Result<(), Error> {
-    let mut signals = StopSignals::listen()?;
-    let for_workers = plan.endpoints.iter().map(|it| it.worker_concurrency);
-    let for_workers = for_workers.fold(0, usize::saturating_add);
-    let wanted = config.max_connections.map(usize::from);
-    let max_connections = listener::max_connections(wanted, for_workers).map_err(&locate)?;
-    let idle_timeout = config.idle_timeout.map_or(IDLE_TIMEOUT, |it| it.0);
-    let monitoring = config
-        .metrics_listen
-        .map(|address| listener::bind("metrics_listen", address.0));
-    let monitoring = monitoring.transpose().map_err(&locate)?;
-
-    let gateway = tokio::select! {
-        gateway = Gateway::start(plan, max_connections) => Arc::new(gateway.map_err(&locate)?),
-        () = signals.next() => return Ok(()),
-    };
-    let address = listener.local_addr()?;
-    let mut server = Server::new(gateway.clone(), listener, max_connections, idle_timeout);
-    if let Some((listener, metrics)) = monitoring.zip(metrics) {
-        let address = listener.local_addr()?;
-        tracing::info!("health, readiness and metrics are at http://{address}");
-        let gateway = gateway.clone();
-        let monitor = Arc::new(Monitor { gateway, metrics });
-        let mut server = Server::new(monitor, listener, MAX_MONITOR_CONNECTIONS, idle_timeout);
-        tokio::spawn(async move { server.serve_until(pending()).await });
+    let mut server = Server::new(config)?;
+    let max_connections = config.get("max_connections")?;
+    let other_scopes: Vec<String> = config.get("other_scopes")?.unwrap_or_default();
+    let rejected = RejectedFolder::open(config, only_checks)?;
+    let (mut configs, mut endpoints) = (config.endpoints(), Vec::new());
+    for config in &mut configs {
+        endpoints.push(endpoint::add(
+            &mut server,
+            config,
+            reporter,
+            rejected.clone(),
+        )?);
     }
-    gateway.announce(address);
-    server.serve_until(signals.next()).await;
-
-    let limit = config.stop_timeout.map_or(STOP_TIMEOUT, |it| it.0);
-    let deadline = Instant::now() + limit;
-    gateway.begin_stop();
-    tracing::info!("stopping within {limit:?}; a second signal stops the gateway immediately");
-    let gently = async {
-        server.stop(gateway.workers_stopped(), deadline).await;
-        gateway.stop(deadline - Instant::now()).await;
-    };
-    tokio::select! {
-        () = gently => {}
-        () = signals.next() => gateway.stop(Duration::ZERO).await,
+    let uses_inbox = endpoints.iter().any(|it| it.uses_inbox);
+    let inbox_url = uses_inbox.then(|| server.inbox_url()).transpose()?;
+    if only_checks {
+        return Ok(summary::print_check(&endpoints, inbox_url, as_json)?);
     }
-    Ok(())
+
+    server.listen(socket)?;
+    let for_workers = endpoints.iter().map(|it| it.worker_concurrency);
+    let connections =
+        system::max_connections(max_connections, for_workers.fold(0, usize::saturating_add));
+    server
+        .set_max_connections(connections.map_err(|cause| config.error("max_connections", cause))?);
+    if uses_inbox {
+        scopes::check(
+            &server.open_inbox().await?,
+            &endpoints,
+            &configs,
+            &other_scopes,
+        )
+        .await?;
+    }
+    for endpoint in &endpoints {
+        tracing::info!("{endpoint}");
+    }
+    Ok(server.run().await?)
 }

@@ -8,25 +8,25 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::thread;
 use std::time::{SystemTime, UNIX_EPOCH};
+use std::{mem, thread};
 
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tower_webhook::server::Config;
 use tower_webhook::{Body, Rejection, Scheme};
 
-use super::config::file::SaveRejected;
-use crate::Error;
+use super::config::Size;
 use crate::capture::write_head;
+use crate::error::Error;
 
-const MAX_FILES: usize = 100;
-const BODY_LIMIT: usize = 1 << 20;
 /// The maximum number of requests being copied or written at once. Any more are not saved.
 const MAX_COPIES: usize = 64;
 const PREFIX: &str = "rejected-";
 const SUFFIX: &str = ".http";
 
+#[derive(Clone)]
 pub struct RejectedFolder {
     body_limit: usize,
     places: Arc<Semaphore>,
@@ -40,16 +40,29 @@ struct Rejected {
 }
 
 impl RejectedFolder {
-    pub fn open(settings: SaveRejected) -> Result<Self, Error> {
-        let SaveRejected {
-            folder,
-            max_files,
-            body_limit,
-        } = settings;
+    /// Returns `None` if the settings name no folder, or if they are only to be checked.
+    pub fn open(config: &Config, only_checks: bool) -> Result<Option<Self>, Error> {
+        const FOLDER: &str = "save_rejected.folder";
+        let max_files: usize = config.require("save_rejected.max_files")?;
+        let Size(body_limit) = config.require("save_rejected.body_limit")?;
+        let folder = config.get::<String>(FOLDER)?.map(PathBuf::from);
+        for limit in ["save_rejected.max_files", "save_rejected.body_limit"] {
+            if folder.is_none() && config.is_given(limit) {
+                return Err(config
+                    .error(limit, "the table also needs a `folder`")
+                    .into());
+            }
+        }
+        let Some(folder) = folder.filter(|_| !only_checks) else {
+            return Ok(None);
+        };
         let earlier = create_folder(&folder).and_then(|()| saved_files(&folder));
-        let mut saved =
-            earlier.map_err(|error| format!("cannot use {}: {error}", folder.display()))?;
-        let max_files = max_files.map_or(MAX_FILES, usize::from);
+        let mut saved = earlier.map_err(|error| {
+            config.error(
+                FOLDER,
+                format_args!("cannot use {}: {error}", folder.display()),
+            )
+        })?;
         let (writer, requests) = mpsc::channel::<Rejected>();
         thread::Builder::new().spawn(move || {
             for request in requests {
@@ -66,15 +79,19 @@ impl RejectedFolder {
                 saved.push_back(path);
             }
         })?;
-        Ok(Self {
-            body_limit: body_limit.map_or(BODY_LIMIT, |size| size.0),
+        Ok(Some(Self {
+            body_limit,
             places: Arc::new(Semaphore::new(MAX_COPIES)),
             writer,
-        })
+        }))
     }
 
-    /// Starts a copy of `request`, without its credentials.
-    pub fn record<B>(&self, request: &Request<B>, scheme: &Scheme) -> Option<Recording> {
+    /// Copies `request` as it is read, without its credentials. Call the result with the response.
+    pub fn record(
+        &self,
+        request: &mut Request<Body>,
+        scheme: &Scheme,
+    ) -> Option<impl FnOnce(&Response<Body>) + use<>> {
         let place = self.places.clone().try_acquire_owned().ok()?;
         let mut head = Request::new(());
         *head.method_mut() = request.method().clone();
@@ -87,20 +104,22 @@ impl RejectedFolder {
             request.uri().path().parse::<Uri>().ok()?
         };
         let bytes = write_head(&head, |name| !scheme.is_credential(name));
-        Some(Recording(Arc::new(Mutex::new(Copy {
+        let recording = Recording(Arc::new(Mutex::new(RequestCopy {
             limit: bytes.len() + self.body_limit,
             bytes,
             code: None,
             place: Some(place),
             writer: self.writer.clone(),
-        }))))
+        })));
+        *request.body_mut() = recording.copy(mem::take(request.body_mut()));
+        Some(move |response: &Response<Body>| recording.finish(response))
     }
 }
 
 #[derive(Clone)]
-pub struct Recording(Arc<Mutex<Copy>>);
+struct Recording(Arc<Mutex<RequestCopy>>);
 
-struct Copy {
+struct RequestCopy {
     bytes: Vec<u8>,
     limit: usize,
     code: Option<&'static str>,
@@ -112,7 +131,7 @@ struct Copy {
 
 impl Recording {
     /// The same body, which is copied as it is read.
-    pub fn copy(&self, body: Body) -> Body {
+    fn copy(&self, body: Body) -> Body {
         let recording = self.clone();
         Body::new(body.inspect_frame(move |frame| {
             let data = frame.data_ref().map_or(&[][..], |data| data);
@@ -126,21 +145,21 @@ impl Recording {
         }))
     }
 
-    pub fn finish(&self, response: &Response<Body>) {
+    fn finish(&self, response: &Response<Body>) {
         let rejection = response.extensions().get::<Rejection>();
         let senders_fault = rejection.filter(|rejection| rejection.status().is_client_error());
         self.lock().code = senders_fault.map(Rejection::code);
     }
 
-    fn lock(&self) -> MutexGuard<'_, Copy> {
+    fn lock(&self) -> MutexGuard<'_, RequestCopy> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Copy {
+impl Drop for RequestCopy {
     fn drop(&mut self) {
         if let Some((code, place)) = self.code.zip(self.place.take()) {
-            let bytes = std::mem::take(&mut self.bytes);
+            let bytes = mem::take(&mut self.bytes);
             let _ = self.writer.send(Rejected {
                 code,
                 bytes,

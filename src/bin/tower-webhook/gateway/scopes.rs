@@ -5,19 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use tower_webhook::inbox::{Filter, Inbox, Registration, ScopeRecord, State};
-use tower_webhook::store::{StoreError, StoreErrorKind};
-use tower_webhook::{Preset, WebhookLayer};
+use tower_webhook::inbox::{Filter, Inbox, ScopeRecord, State};
+use tower_webhook::server::Config;
+use tower_webhook::store::StoreError;
+use tower_webhook::{ConfigError, Preset};
 
-use super::config::file::{BadSetting, Mode};
-use super::summary::Summary;
-
-/// What the operator has said about scopes.
-pub struct ScopeSettings {
-    /// Scopes that another process serves, or that are given up.
-    pub others: Vec<String>,
-    pub takes_over: bool,
-}
+use crate::views::summary::Summary;
 
 #[derive(Default)]
 struct KnownScope {
@@ -26,44 +19,25 @@ struct KnownScope {
     waiting: u64,
 }
 
-/// Records that these endpoints serve their scopes, unless that would lose events or repeat them.
-pub async fn claim(
+/// Fails if serving these endpoints would lose events or repeat them. `others` are the scopes that
+/// another process serves, or that are given up.
+pub async fn check(
     inbox: &Inbox,
-    endpoints: &[(&Summary, &WebhookLayer)],
-    settings: &ScopeSettings,
-) -> Result<(), BadSetting> {
-    let ours: Vec<&Summary> = endpoints.iter().map(|(summary, _)| *summary).collect();
-    let known = known_scopes(inbox, &ours).await;
-    let known = known.map_err(|error| BadSetting::new("inbox", error))?;
-    for (name, scope) in &known {
-        if !settings.others.contains(name) {
-            refuse_if_left_behind(name, scope, &ours, &known)?;
-        }
-    }
-    for (index, (summary, layer)) in endpoints.iter().enumerate() {
-        let registration = Registration::new()
-            .sender(&summary.sender)
-            .target(&summary.service)
-            .take_over(settings.takes_over);
-        let registered = inbox.register(layer, registration).await;
-        registered.map_err(|error| match error.kind() {
-            StoreErrorKind::Config => {
-                let cause = format!(
-                    "{error}. Give this endpoint a scope of its own with --scope NAME, or with \
-                     `scope` in a file. If it replaces that service, start it once with --take-over. \
-                     If the two are replicas with different URLs, give both the same --service NAME"
-                );
-                BadSetting::new("scope", cause).of_endpoint(index)
-            }
-            _ => BadSetting::new("inbox", error),
-        })?;
+    ours: &[Summary],
+    configs: &[Config],
+    others: &[String],
+) -> Result<(), ConfigError> {
+    let known = known_scopes(inbox, ours).await;
+    let known = known.map_err(|error| configs[0].error("inbox", error))?;
+    for (name, scope) in known.iter().filter(|(name, _)| !others.contains(name)) {
+        refuse_if_left_behind(name, scope, ours, configs, &known)?;
     }
     Ok(())
 }
 
 async fn known_scopes(
     inbox: &Inbox,
-    ours: &[&Summary],
+    ours: &[Summary],
 ) -> Result<BTreeMap<String, KnownScope>, StoreError> {
     let mut known = BTreeMap::<String, KnownScope>::new();
     for record in inbox.scopes().await? {
@@ -87,19 +61,20 @@ async fn known_scopes(
 fn refuse_if_left_behind(
     name: &str,
     scope: &KnownScope,
-    ours: &[&Summary],
+    ours: &[Summary],
+    configs: &[Config],
     known: &BTreeMap<String, KnownScope>,
-) -> Result<(), BadSetting> {
+) -> Result<(), ConfigError> {
     let waiting = scope.waiting;
-    let refuse = |index, field, problem: String| {
+    let refuse = |index: usize, field, problem: String| {
         let cause = format!(
             "{problem}. If another process serves that scope, or you have given it up, say so with \
              --other-scopes {name}, or with other_scopes = [{name:?}] in a file"
         );
-        Err(BadSetting::new(field, cause).of_endpoint(index))
+        Err(configs[index].error(field, cause))
     };
     if let Some(index) = ours.iter().position(|endpoint| endpoint.scope == name) {
-        if ours[index].mode == Mode::Inbox || waiting == 0 {
+        if ours[index].mode == "inbox" || waiting == 0 {
             return Ok(());
         }
         let problem = format!(
@@ -110,7 +85,7 @@ fn refuse_if_left_behind(
     }
 
     let record = scope.record.as_ref();
-    let was_beside = |endpoint: &&Summary| {
+    let was_beside = |endpoint: &Summary| {
         let own = known.get(&endpoint.scope).and_then(|it| it.record.as_ref());
         own.zip(record)
             .is_some_and(|(own, other)| own.process == other.process)
@@ -127,7 +102,7 @@ fn refuse_if_left_behind(
     }
 
     let is_stranded = waiting > 0 && !is_served;
-    let suspect = |endpoint: &&Summary| {
+    let suspect = |endpoint: &Summary| {
         let is_new = !known.contains_key(&endpoint.scope);
         let is_alike = may_have_served(endpoint, name, record);
         (is_new && is_alike) || (is_stranded && (is_new || is_alike))

@@ -13,7 +13,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
-use crate::Error;
+use crate::error::Error;
 use crate::views::output::{BAD, FAINT, GOOD, printable, printable_json};
 
 /// Hides the inbox's log line for a done event, because the gateway logs its own `forwarded` line.
@@ -24,8 +24,7 @@ const TERMINAL_FILTER: &str =
 
 #[derive(Clone, Copy)]
 pub struct Reporter {
-    is_terminal: bool,
-    shows_offered_secret: bool,
+    pub is_terminal: bool,
 }
 
 pub struct Forwarded<'a> {
@@ -38,7 +37,7 @@ pub struct Forwarded<'a> {
 }
 
 impl Reporter {
-    pub fn install(as_json: bool, shows_offered_secret: Option<bool>) -> Result<Self, Error> {
+    pub fn install(as_json: bool) -> Result<Self, Error> {
         let is_terminal = !as_json && stdout().is_terminal();
         let filter = env::var("RUST_LOG")
             .ok()
@@ -74,10 +73,7 @@ impl Reporter {
             .with(filter)
             .with(lines)
             .try_init()?;
-        Ok(Self {
-            is_terminal,
-            shows_offered_secret: shows_offered_secret.unwrap_or(is_terminal),
-        })
+        Ok(Self { is_terminal })
     }
 
     pub fn forwarded(self, event: &Forwarded<'_>) {
@@ -124,20 +120,6 @@ impl Reporter {
     }
 
     pub fn outcome(self, outcome: &Outcome) {
-        match outcome.offered_secret() {
-            Some(secret) if self.shows_offered_secret => {
-                let _ = writeln!(
-                    stdout(),
-                    "A handshake has offered this secret: {}",
-                    printable(secret)
-                );
-            }
-            Some(_) => tracing::warn!(
-                "a handshake has offered a secret; to see it, set WEBHOOK_SHOW_OFFERED_SECRET=on \
-                 and ask the sender to send it again"
-            ),
-            None => {}
-        }
         if !self.is_terminal {
             return;
         }

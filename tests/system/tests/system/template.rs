@@ -174,7 +174,7 @@ fn a_bad_setting_stops_it_and_is_named() {
         (
             "WEBHOOK_SECRETS",
             "\"hunter2\"",
-            "WEBHOOK_SECRETS is still in quotes",
+            "WEBHOOK_SECRETS: secret 1 is still in quotes",
         ),
         (
             "WEBHOOK_SECRETS",
@@ -199,7 +199,7 @@ fn a_bad_setting_stops_it_and_is_named() {
         (
             "WEBHOOK_IDLE_TIMEOUT",
             "75",
-            "WEBHOOK_IDLE_TIMEOUT must be a time",
+            "WEBHOOK_IDLE_TIMEOUT: it must be a time",
         ),
         (
             "WEBHOOK_SECRETS",
@@ -214,7 +214,7 @@ fn a_bad_setting_stops_it_and_is_named() {
         (
             "WEBHOOK_CHALLENGE",
             "hunter2",
-            "WEBHOOK_CHALLENGE must be on or off",
+            "WEBHOOK_CHALLENGE: it must be on or off",
         ),
         (
             "WEBHOOK_SECRETS",
@@ -229,12 +229,12 @@ fn a_bad_setting_stops_it_and_is_named() {
         (
             "WEBHOOK_ENDPOINT_ID",
             "a.b",
-            "WEBHOOK_ENDPOINT_ID: endpoint_id must not",
+            "WEBHOOK_ENDPOINT_ID: it must not",
         ),
         (
             "WEBHOOK_STORE",
             "mysql://me:hunter2@db",
-            "WEBHOOK_STORE must be memory, moka, sqlite://PATH, or a redis://",
+            "WEBHOOK_STORE: it must be sqlite://PATH or postgres://...; a store can also be memory, moka or redis://",
         ),
         (
             "WEBHOOK_STORE",
@@ -269,9 +269,9 @@ fn a_bad_setting_stops_it_and_is_named() {
         (
             "WEBHOOK_IDLE_TIMEOUT",
             "1M",
-            "WEBHOOK_IDLE_TIMEOUT: M could mean months",
+            "WEBHOOK_IDLE_TIMEOUT: the unit M could mean minutes or months",
         ),
-        ("LISTEN", "3000", "LISTEN must be a host and a port"),
+        ("LISTEN", "3000", "LISTEN: it must be a host and a port"),
         ("LISTEN", &taken, "LISTEN: cannot listen on"),
         ("METRICS_LISTEN", &taken, "METRICS_LISTEN: cannot listen on"),
     ] {
@@ -301,12 +301,15 @@ fn a_misspelt_variable_stops_it_and_the_nearest_setting_is_named() {
         ("WEBHOOKS_SCHEMA", "WEBHOOK_SCHEME"),
         ("WEBHOOK_INBOX_URL", "WEBHOOK_INBOX"),
         ("WEBHOOK_METRICS_LISTEN", "METRICS_LISTEN"),
+        ("METRIC_LISTEN", "METRICS_LISTEN"),
     ] {
         let settings = [("LISTEN", "127.0.0.1:0"), (name, "hunter2")];
         let run = Run::of(program("axum-receiver").envs(settings), b"");
         assert_eq!(
             run.err,
-            format!("error: {name} is not a setting; did you mean {nearest}?\n")
+            format!(
+                "error: {name} is not a setting; did you mean {nearest}? If it belongs to another program, unset it for this one\n"
+            )
         );
     }
     let others = [

@@ -4,11 +4,11 @@ use bytes::Bytes;
 use http::Request;
 use tower_webhook::Verifier;
 
-use super::signature::Place;
-use crate::Error;
-use crate::cli::client::Target;
+use super::signature::SignaturePlace;
+use crate::cli::client::Destination;
 use crate::cli::events::{self, edited, one_event};
-use crate::cli::options::Options;
+use crate::cli::options::CommonOptions;
+use crate::error::Error;
 
 const COPIES: usize = 8;
 /// Twice the usual window, in seconds.
@@ -44,8 +44,8 @@ impl Expect {
 }
 
 pub fn all(
-    target: &Target,
-    options: &Options,
+    target: &Destination,
+    options: &CommonOptions,
     secret: &str,
     reference: &Verifier,
 ) -> Result<Vec<Case>, Error> {
@@ -62,7 +62,7 @@ pub fn all(
     let fresh = |age: i32| one_event(&signer, None, age);
     let event = || fresh(0).sign_test_event();
     let stranger = signer_with(&[&theirs])?;
-    let signature = Place::find(&signer, &stranger)?;
+    let signature = SignaturePlace::find(&signer, &stranger)?;
     let far = i32::try_from(FAR.max(2 * options.scheme.window().as_secs()))?;
 
     let is_json = event()?.body().starts_with(b"{") || event()?.body().starts_with(b"[");

@@ -11,23 +11,20 @@ use bytes::Bytes;
 use http::{Request, StatusCode};
 
 use self::cases::{Case, Expect};
-use self::report::{Row, Verdict};
-use crate::Error;
-use crate::cli::client::{Answer, Target};
+use self::report::{CheckReply, CheckRow, Verdict, status};
+use crate::cli::client::{Destination, EndpointAnswer};
 use crate::cli::handshakes;
-use crate::cli::options::Options;
+use crate::cli::options::CommonOptions;
+use crate::error::Error;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     #[command(flatten)]
-    target: Target,
+    target: Destination,
 }
 
-/// An answer, or why there was none.
-type Reply = Result<Answer, String>;
-
 /// True if nothing failed.
-pub fn run(Args { target }: &Args, options: &Options) -> Result<bool, Error> {
+pub fn run(CheckArgs { target }: &CheckArgs, options: &CommonOptions) -> Result<bool, Error> {
     let secrets = options.secrets()?;
     let newest = secrets.first().ok_or("there is no secret")?;
     let reference = options
@@ -36,7 +33,7 @@ pub fn run(Args { target }: &Args, options: &Options) -> Result<bool, Error> {
         .build()?;
 
     let needs_200 = options.scheme.needs_status_200();
-    let mut rows: Vec<Row> = Vec::new();
+    let mut rows: Vec<CheckRow> = Vec::new();
     let mut is_cut_short = false;
     for mut case in cases::all(target, options, newest, &reference)? {
         // Skip a case if our own verifier disagrees with it, as happens when the scheme signs no
@@ -65,7 +62,7 @@ pub fn run(Args { target }: &Args, options: &Options) -> Result<bool, Error> {
         // If the endpoint refuses a valid delivery, the later results would be meaningless.
         is_cut_short = rows.is_empty() && !is_nearly_right;
         let first = replies.first().and_then(|reply| reply.as_ref().ok());
-        rows.push(Row {
+        rows.push(CheckRow {
             detail: first.filter(|_| is_cut_short).map(describe),
             due: case.expect.describe(needs_200),
             case,
@@ -89,7 +86,7 @@ pub fn run(Args { target }: &Args, options: &Options) -> Result<bool, Error> {
     Ok(passed)
 }
 
-fn describe(answer: &Answer) -> String {
+fn describe(answer: &EndpointAnswer) -> String {
     match (&answer.location, answer.body.as_str()) {
         (Some(location), _) => {
             format!("it redirects to {location}, and senders do not follow redirects")
@@ -101,10 +98,10 @@ fn describe(answer: &Answer) -> String {
 
 /// One right answer is enough, since a sender with two handshakes has two kinds of endpoint.
 fn try_handshakes(
-    target: &Target,
-    options: &Options,
+    target: &Destination,
+    options: &CommonOptions,
     secrets: &[String],
-) -> Result<Option<Row>, Error> {
+) -> Result<Option<CheckRow>, Error> {
     let mut row = None;
     for handshake in target.signer(options, secrets)?.handshakes()? {
         if handshake.offers_secret || handshakes::is_optional(&handshake) {
@@ -118,7 +115,7 @@ fn try_handshakes(
             Err(error) => Some(error.clone()),
         };
         let verdict = fault.as_ref().map_or(Verdict::Held, |_| Verdict::Failed);
-        row = Some(Row {
+        row = Some(CheckRow {
             case: Case {
                 name: "handshake",
                 expect: Expect::Accepted,
@@ -137,13 +134,13 @@ fn try_handshakes(
     Ok(row)
 }
 
-fn send(target: &Target, case: &Case) -> Vec<Reply> {
+fn send(target: &Destination, case: &Case) -> Vec<CheckReply> {
     let post = |request: &Request<Bytes>| target.post(request).map_err(|error| error.to_string());
     if case.expect != Expect::AcceptedOrRetry {
         return case.requests.iter().map(post).collect();
     }
     let start = &Barrier::new(case.requests.len());
-    let mut replies: Vec<Reply> = thread::scope(|scope| {
+    let mut replies: Vec<CheckReply> = thread::scope(|scope| {
         let race = |request| {
             scope.spawn(move || {
                 start.wait();
@@ -164,11 +161,7 @@ fn send(target: &Target, case: &Case) -> Vec<Reply> {
     replies
 }
 
-fn status(reply: &Reply) -> Option<StatusCode> {
-    reply.as_ref().ok().map(|answer| answer.status)
-}
-
-fn holds(expect: Expect, replies: &[Reply], needs_200: bool) -> bool {
+fn holds(expect: Expect, replies: &[CheckReply], needs_200: bool) -> bool {
     let is_success =
         |status: &StatusCode| *status == StatusCode::OK || (status.is_success() && !needs_200);
     let all = |is_due: &dyn Fn(&StatusCode) -> bool| {

@@ -3,18 +3,26 @@
 use std::io;
 
 use anstream::println;
+use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::cases::Case;
-use super::{Reply, status};
+use crate::cli::client::EndpointAnswer;
 use crate::views::output::{self, BAD, FAINT, GOOD, printable};
 
 const UNSEEN: &str = "whether a duplicate ran the handler again, whether an acknowledged event was stored, \
     and whether signatures are compared in constant time";
 
-pub struct Row {
+/// An answer, or why there was none.
+pub type CheckReply = Result<EndpointAnswer, String>;
+
+pub fn status(reply: &CheckReply) -> Option<StatusCode> {
+    reply.as_ref().ok().map(|answer| answer.status)
+}
+
+pub struct CheckRow {
     pub case: Case,
-    pub replies: Vec<Reply>,
+    pub replies: Vec<CheckReply>,
     pub verdict: Verdict,
     pub due: &'static str,
     /// What the endpoint said, or what was wrong with it, where that tells more than the status.
@@ -28,17 +36,17 @@ pub enum Verdict {
     NotApplicable,
 }
 
-pub fn print_json(rows: &[Row], passed: bool) -> io::Result<()> {
-    let checks: Value = rows.iter().map(Row::to_json).collect();
+pub fn print_json(rows: &[CheckRow], passed: bool) -> io::Result<()> {
+    let checks: Value = rows.iter().map(CheckRow::to_json).collect();
     output::json_line(&json!({ "passed": passed, "checks": checks, "not_checked": UNSEEN }))
 }
 
-pub fn print(rows: &[Row], is_cut_short: bool) {
+pub fn print(rows: &[CheckRow], is_cut_short: bool) {
     println!(
         "{FAINT}{:<8}{:<21}{:<12}got{FAINT:#}",
         "result", "delivery", "expected"
     );
-    for Row {
+    for CheckRow {
         case,
         replies,
         verdict,
@@ -90,7 +98,7 @@ pub fn print(rows: &[Row], is_cut_short: bool) {
     );
 }
 
-impl Row {
+impl CheckRow {
     fn to_json(&self) -> Value {
         let result = match self.verdict {
             Verdict::Held => "held",

@@ -7,15 +7,15 @@ use http::{HeaderName, HeaderValue, Request};
 use serde_json::Value;
 use tower_webhook::Signer;
 
-use crate::Error;
+use crate::error::Error;
 
-pub enum Place {
+pub enum SignaturePlace {
     Header(HeaderName),
     /// A JSON Pointer.
     Body(String),
 }
 
-impl Place {
+impl SignaturePlace {
     /// Finds the signature: it is the value that differs when only the secret changes.
     pub fn find(signer: &Signer, other: &Signer) -> Result<Self, Error> {
         let sign = |signer: &Signer| {

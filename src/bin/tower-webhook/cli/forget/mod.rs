@@ -1,7 +1,6 @@
 //! `forget`: makes a dedup store forget that an event is done.
 
 mod search;
-mod store;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,18 +9,18 @@ use anstream::println;
 use serde_json::json;
 use tokio::time::timeout;
 use tower_webhook::inbox::Inbox;
+use tower_webhook::server::connect_existing_store;
+use tower_webhook::store::DatabaseUrl;
 
-use self::search::Search;
-use self::store::AnyStore;
-use crate::Error;
-use crate::cli::options::{Options, parse_not_blank, var};
-use crate::runtime;
+use self::search::KeySearch;
+use crate::cli::options::{CommonOptions, parse_not_blank};
+use crate::error::Error;
 use crate::views::output::{self, printable};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ForgetArgs {
     /// The event's dedup key, as shown in the log
     #[arg(value_parser = parse_not_blank)]
     key: String,
@@ -50,25 +49,30 @@ pub struct Args {
 }
 
 /// True if it has forgotten the event.
-pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
-    let scope = args.scope.clone();
-    let scope = scope.or_else(|| Some(var("WEBHOOK_SCOPE")?.trim().to_owned()));
-    let (search, found_in) = runtime()?.block_on(async {
-        let mut search = Search::new(args, scope.as_deref(), options);
-        let mut stores = Vec::new();
-        for url in args.urls()? {
-            stores.push(AnyStore::connect(&url).await?);
-            // Most stores have no inbox beside them.
-            if let Ok(inbox) = Inbox::connect_existing(&url).await {
-                search.ask(&inbox).await?;
-                inbox.shutdown(Duration::ZERO).await;
-            }
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: &ForgetArgs, options: &CommonOptions) -> Result<bool, Error> {
+    let scope = args.scope.clone().or(options.config.get("scope")?);
+    let mut search = KeySearch::new(
+        &args.key,
+        args.tenant.as_deref(),
+        scope.as_deref(),
+        &options.scheme,
+    );
+    let mut stores = Vec::new();
+    for url in args.urls()? {
+        let url: DatabaseUrl = url
+            .parse()
+            .map_err(|error| format!("the store's URL: {error}"))?;
+        stores.push(connect_existing_store(&url).await?);
+        // Most stores have no inbox beside them.
+        if let Ok(inbox) = Inbox::connect_existing(url.as_str()).await {
+            search.ask(&inbox).await?;
+            inbox.shutdown(Duration::ZERO).await;
         }
-        let found_in = timeout(TIME_LIMIT, search.forget_in(&stores)).await;
-        let found_in =
-            found_in.map_err(|_| format!("the store did not answer in {TIME_LIMIT:?}"))??;
-        Ok::<_, Error>((search, found_in))
-    })?;
+    }
+    let found_in = timeout(TIME_LIMIT, search.forget_in(&stores)).await;
+    let found_in =
+        found_in.map_err(|_| format!("the store did not answer in {TIME_LIMIT:?}"))??;
 
     let detail = match &found_in {
         Some(scope) => format!(
@@ -87,7 +91,7 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
     Ok(found_in.is_some())
 }
 
-impl Args {
+impl ForgetArgs {
     fn urls(&self) -> Result<BTreeSet<String>, Error> {
         let given = [&self.store, &self.inbox].into_iter().flatten();
         let urls: BTreeSet<String> = given

@@ -9,14 +9,14 @@ use tower_webhook::store::StoreError;
 
 use super::filters::Filters;
 use super::find::no_such_event;
-use crate::Error;
+use crate::error::Error;
 use crate::views::output;
 
 /// The ids of one call go into one statement.
 const IDS_AT_ONCE: usize = 20_000;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ChangeArgs {
     /// The events' ids, as shown by `inbox list`
     #[arg(value_name = "ID", value_parser = parse_id)]
     ids: Vec<i64>,
@@ -84,7 +84,12 @@ impl Change {
     }
 }
 
-pub async fn run(inbox: &Inbox, change: Change, args: &Args, as_json: bool) -> Result<bool, Error> {
+pub async fn run(
+    inbox: &Inbox,
+    change: Change,
+    args: &ChangeArgs,
+    as_json: bool,
+) -> Result<bool, Error> {
     let (verb, past) = (change.verb(), change.past());
     let state = args.state(change)?;
     let filter = args.filters.to_filter(inbox).await?;
@@ -136,7 +141,7 @@ pub async fn run(inbox: &Inbox, change: Change, args: &Args, as_json: bool) -> R
     Ok(args.ids.is_empty() || count == ids.len() as u64)
 }
 
-impl Args {
+impl ChangeArgs {
     /// The state of the events to change, or `None` if they are named by id.
     fn state(&self, change: Change) -> Result<Option<State>, String> {
         let verb = change.verb();

@@ -1,14 +1,14 @@
 //! The options that choose events.
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 use tower_webhook::inbox::{Filter, Inbox, State};
 
-use crate::Error;
 use crate::cli::options::parse_not_blank;
-use crate::duration::{self, Fault};
+use crate::error::Error;
 use crate::views::table;
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -76,12 +76,22 @@ impl Filters {
     }
 }
 
+/// The names of the scopes that `inbox` knows, in alphabetical order.
+pub async fn scopes(inbox: &Inbox) -> Result<Vec<String>, Error> {
+    let recorded = inbox.scopes().await?.into_iter().map(|record| record.scope);
+    let with_events = inbox.stats(&Filter::new()).await?.into_iter();
+    let names: BTreeSet<String> = recorded
+        .chain(with_events.map(|stats| stats.scope))
+        .collect();
+    Ok(names.into_iter().collect())
+}
+
 async fn check_scope(inbox: &Inbox, scope: &str) -> Result<(), Error> {
     // Finding all scopes reads every event, and finding one event usually does not.
     if !inbox.list(&Filter::new().scope(scope), 1).await?.is_empty() {
         return Ok(());
     }
-    let scopes = super::scopes(inbox).await?;
+    let scopes = scopes(inbox).await?;
     if scopes.iter().any(|known| known == scope) {
         return Ok(());
     }
@@ -100,9 +110,14 @@ fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     if let Ok(time) = at(text).or_else(|_| at(&format!("{text}T00:00:00Z"))) {
         return Ok(time.into());
     }
-    match duration::parse(text) {
-        Ok(age) => SystemTime::now().checked_sub(age).ok_or(FORMS),
-        Err(Fault::Ambiguous) => Err(duration::AMBIGUOUS),
-        Err(Fault::Malformed) => Err(FORMS),
+    let age = humantime::parse_duration(&text.to_lowercase()).or(Err(FORMS))?;
+    if text
+        .split(|c: char| !c.is_alphabetic())
+        .any(|unit| unit == "M")
+    {
+        return Err(
+            "the unit M could mean minutes or months; write m for minutes, or a number of days such as 30d",
+        );
     }
+    SystemTime::now().checked_sub(age).ok_or(FORMS)
 }

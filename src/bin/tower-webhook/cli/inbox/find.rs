@@ -6,7 +6,7 @@ use tower_webhook::inbox::{Event, Filter, Inbox};
 use tower_webhook::{Preset, Scheme};
 
 use super::list::for_each_page;
-use crate::Error;
+use crate::error::Error;
 use crate::webhook_id;
 
 /// The most events that an error names.

@@ -4,23 +4,20 @@ mod change;
 mod filters;
 mod find;
 mod list;
-mod query;
 mod request;
 mod show;
 mod stats;
 
-use std::collections::BTreeSet;
-
-use tower_webhook::inbox::{Filter, Inbox};
+use tower_webhook::inbox::Inbox;
 
 use self::change::Change;
 use self::filters::Filters;
-use crate::Error;
-use crate::cli::options::Options;
-use crate::runtime;
+pub use self::filters::scopes;
+use crate::cli::options::CommonOptions;
+use crate::error::Error;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InboxArgs {
     /// The inbox: sqlite://PATH or postgres://... It must already exist
     #[arg(
         long,
@@ -31,53 +28,42 @@ pub struct Args {
     )]
     inbox: Option<String>,
     #[command(subcommand)]
-    command: Command,
+    command: InboxCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum InboxCommand {
     /// Count the events of each endpoint, by state
     Stats(Filters),
     /// List events, oldest first
-    List(list::Args),
+    List(list::ListArgs),
     /// Show one event with its attempts, or write its request
-    Show(show::Args),
+    Show(show::ShowArgs),
     /// Retry the events with these ids, or the dead events that match the filters
     ///
     /// Their retry schedule starts again from the first delay. A done event is never retried.
-    Retry(change::Args),
+    Retry(change::ChangeArgs),
     /// Run done events again: those with these ids, or those that match the filters
-    Replay(change::Args),
+    Replay(change::ChangeArgs),
     /// Delete the events with these ids, or the dead events that match the filters
-    Delete(change::Args),
+    Delete(change::ChangeArgs),
 }
 
-pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: &InboxArgs, options: &CommonOptions) -> Result<bool, Error> {
     let url = args.inbox.as_deref().filter(|url| !url.trim().is_empty());
     let url = url.ok_or("no inbox: give --inbox URL, or set WEBHOOK_INBOX")?;
     let json = options.json;
-    runtime()?.block_on(async {
-        let inbox = Inbox::connect_existing(url).await?;
-        let verdict = match &args.command {
-            Command::Stats(filters) => stats::run(&inbox, filters, json).await,
-            Command::List(args) => list::run(&inbox, args, json).await,
-            Command::Show(args) => show::run(&inbox, args, options).await,
-            Command::Retry(args) => change::run(&inbox, Change::Retry, args, json).await,
-            Command::Replay(args) => change::run(&inbox, Change::Replay, args, json).await,
-            Command::Delete(args) => change::run(&inbox, Change::Delete, args, json).await,
-        };
-        // SQLite then removes the files that it keeps beside the database, if nobody else has it open.
-        inbox.shutdown(std::time::Duration::ZERO).await;
-        verdict
-    })
-}
-
-/// The names of the scopes that `inbox` knows, in alphabetical order.
-pub async fn scopes(inbox: &Inbox) -> Result<Vec<String>, Error> {
-    let recorded = inbox.scopes().await?.into_iter().map(|record| record.scope);
-    let with_events = inbox.stats(&Filter::new()).await?.into_iter();
-    let names: BTreeSet<String> = recorded
-        .chain(with_events.map(|stats| stats.scope))
-        .collect();
-    Ok(names.into_iter().collect())
+    let inbox = Inbox::connect_existing(url).await?;
+    let verdict = match &args.command {
+        InboxCommand::Stats(filters) => stats::run(&inbox, filters, json).await,
+        InboxCommand::List(args) => list::run(&inbox, args, json).await,
+        InboxCommand::Show(args) => show::run(&inbox, args, options).await,
+        InboxCommand::Retry(args) => change::run(&inbox, Change::Retry, args, json).await,
+        InboxCommand::Replay(args) => change::run(&inbox, Change::Replay, args, json).await,
+        InboxCommand::Delete(args) => change::run(&inbox, Change::Delete, args, json).await,
+    };
+    // SQLite then removes the files that it keeps beside the database, if nobody else has it open.
+    inbox.shutdown(std::time::Duration::ZERO).await;
+    verdict
 }

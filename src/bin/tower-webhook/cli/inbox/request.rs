@@ -9,9 +9,9 @@ use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderValue, Request};
 
-use super::query::Queries;
-use crate::Error;
 use crate::capture::write_head;
+use crate::error::Error;
+use crate::views::query::Queries;
 
 /// The whole request, in the format that `verify` reads.
 pub fn to_bytes(mut request: Request<Bytes>, queries: Queries) -> Result<Vec<u8>, Error> {

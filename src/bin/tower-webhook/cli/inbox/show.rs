@@ -1,25 +1,19 @@
 //! `inbox show`.
 
-use std::io::{self, Write, stdout};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-use tower_webhook::inbox::{Attempt, Event, Inbox};
+use tower_webhook::inbox::Inbox;
 
 use super::find::{self, no_such_event};
-use super::list;
-use super::query::Queries;
 use super::request;
-use crate::Error;
-use crate::cli::options::{Options, parse_not_blank};
-use crate::views::output::{self, printable};
-use crate::views::table;
-
-/// The most characters of a cause in the table of attempts.
-const RESULT_WIDTH: usize = 100;
+use crate::cli::options::{CommonOptions, parse_not_blank};
+use crate::error::Error;
+use crate::views::events;
+use crate::views::output;
+use crate::views::query::Queries;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ShowArgs {
     /// The event's id in `inbox list`, its sender's id, or the webhook-id that the gateway gave it
     #[arg(value_parser = parse_not_blank)]
     id: String,
@@ -33,7 +27,7 @@ pub struct Args {
     queries: Queries,
 }
 
-pub async fn run(inbox: &Inbox, args: &Args, options: &Options) -> Result<bool, Error> {
+pub async fn run(inbox: &Inbox, args: &ShowArgs, options: &CommonOptions) -> Result<bool, Error> {
     let id = args.id.trim();
     let Some(event) = find::event(inbox, id, &options.scheme).await? else {
         output::error(&no_such_event(id), options.json);
@@ -56,90 +50,13 @@ pub async fn run(inbox: &Inbox, args: &Args, options: &Options) -> Result<bool, 
         *cause = args.queries.apply(cause).into_owned();
     }
     if options.json {
-        output::json_line(&to_json(&event, &attempts, args.queries))?;
+        output::json_line(&events::to_json_with_history(
+            &event,
+            &attempts,
+            args.queries,
+        ))?;
     } else {
-        print(&event, &attempts)?;
-        print_long_causes(&attempts)?;
+        events::print(&event, &attempts)?;
     }
     Ok(true)
-}
-
-fn to_json(event: &Event, attempts: &[Attempt], queries: Queries) -> Value {
-    let history = attempts.iter().map(|attempt| {
-        json!({
-            "number": attempt.number,
-            "started_at": table::millis(attempt.started_at),
-            "ended_at": attempt.ended_at.map(table::millis),
-            "cause": attempt.cause,
-        })
-    });
-    let mut json = list::to_json(event, queries);
-    json["history"] = history.collect();
-    json
-}
-
-fn print(event: &Event, attempts: &[Attempt]) -> io::Result<()> {
-    let fields = [
-        ("id", Some(event.id.to_string())),
-        ("state", Some(event.state.to_string())),
-        ("endpoint", Some(event.scope.clone())),
-        ("type", event.event_type.clone()),
-        ("key", event.dedup_key.clone()),
-        ("tenant", event.tenant.clone()),
-        ("received", Some(table::seconds(event.received_at))),
-        ("next attempt", event.next_attempt_at.map(table::seconds)),
-    ];
-    table::print(
-        fields
-            .into_iter()
-            .filter_map(|(name, value)| Some([name.to_owned(), value?])),
-    )?;
-    if attempts.is_empty() {
-        return Ok(());
-    }
-    writeln!(stdout())?;
-    let rows = attempts.iter().map(|attempt| {
-        let took = attempt
-            .ended_at
-            .map(|end| end.duration_since(attempt.started_at).unwrap_or_default());
-        let result = match (&attempt.cause, took) {
-            (Some(cause), _) => cause,
-            (None, Some(_)) => "succeeded",
-            (None, None) => "running",
-        };
-        [
-            attempt.number.to_string(),
-            table::seconds(attempt.started_at),
-            took.map_or("-".to_owned(), |took| {
-                humantime::format_duration(took).to_string()
-            }),
-            table::short(Some(result), RESULT_WIDTH),
-        ]
-    });
-    let heading = ["attempt", "started", "took", "result"].map(String::from);
-    table::print([heading].into_iter().chain(rows))
-}
-
-/// Prints each cause that does not fit in the table, once for all the attempts that had it.
-fn print_long_causes(attempts: &[Attempt]) -> io::Result<()> {
-    let mut causes: Vec<(&str, Vec<String>)> = Vec::new();
-    for attempt in attempts {
-        let cause = attempt.cause.as_deref().unwrap_or_default();
-        let number = attempt.number.to_string();
-        if let Some((_, numbers)) = causes.iter_mut().find(|(known, _)| *known == cause) {
-            numbers.push(number);
-        } else if cause.contains('\n') || printable(cause).chars().count() > RESULT_WIDTH {
-            causes.push((cause, vec![number]));
-        }
-    }
-    let mut out = stdout().lock();
-    for (cause, numbers) in causes {
-        let plural = if numbers.len() == 1 { "" } else { "s" };
-        writeln!(out, "\ncause of attempt{plural} {}", numbers.join(", "))?;
-        // The indent keeps an application's line from passing for one of ours.
-        for line in cause.lines().filter(|line| !line.trim().is_empty()) {
-            writeln!(out, "  {}", printable(&line.trim_end().replace('\t', "  ")))?;
-        }
-    }
-    Ok(())
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use tower_webhook::inbox::{Inbox, Stats};
 
 use super::filters::Filters;
-use crate::Error;
+use crate::error::Error;
 use crate::views::output;
 use crate::views::table;
 

@@ -14,13 +14,13 @@ use serde_json::json;
 use tower_webhook::{Delivery, Rejection, RejectionKind};
 
 use self::mistakes::{Mistake, Trial};
-use crate::Error;
-use crate::capture::{self, Capture, Entry};
-use crate::cli::options::{self, MAX_BODY_BYTES, Options};
+use crate::capture::{self, Capture, CaptureEntry};
+use crate::cli::options::{self, CommonOptions};
+use crate::error::Error;
 use crate::views::output::{self, BAD, GOOD, printable};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct VerifyArgs {
     /// A raw HTTP request, a curl command, a HAR file or an API Gateway event; - is standard input
     #[arg(required_unless_present = "body", conflicts_with_all = ["body", "headers"])]
     file: Option<PathBuf>,
@@ -51,7 +51,7 @@ struct Finding {
 }
 
 /// True if the signature is good, however old it is.
-pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
+pub fn run(args: &VerifyArgs, options: &CommonOptions) -> Result<bool, Error> {
     let texts = options.secrets()?;
     let verify = |request: &Request<Bytes>, window: Duration| {
         let builder = options.verifier(&options.scheme, &mistakes::own_origin(request));
@@ -98,9 +98,9 @@ pub fn run(args: &Args, options: &Options) -> Result<bool, Error> {
     Ok(finding.verdict.is_ok())
 }
 
-impl Args {
+impl VerifyArgs {
     fn read(&self, is_signed: impl Fn(&Capture) -> bool) -> Result<Capture, Error> {
-        let read = |path: &PathBuf| options::read(path, MAX_BODY_BYTES);
+        let read = |path: &PathBuf| options::read(path);
         let (name, entries) = match &self.file {
             Some(path) => (
                 format!("{} is not an HTTP request", path.display()),
@@ -157,7 +157,7 @@ impl Args {
 }
 
 /// The end of a note, since the request that the user wants may be among these.
-fn describe_unreadable(entries: &[Entry]) -> Option<String> {
+fn describe_unreadable(entries: &[CaptureEntry]) -> Option<String> {
     let numbered = (1..).zip(entries);
     let mut faults = numbered.filter_map(|(number, entry)| Some((number, entry.as_ref().err()?)));
     let (number, cause) = faults.next()?;
@@ -169,7 +169,7 @@ fn describe_unreadable(entries: &[Entry]) -> Option<String> {
 }
 
 impl Finding {
-    fn print(&self, options: &Options) {
+    fn print(&self, options: &CommonOptions) {
         let row = |name: &str, text: &str| println!("{name:<11}{}", printable(text));
         match &self.verdict {
             Ok(delivery) => println!(
@@ -186,7 +186,7 @@ impl Finding {
                     "none of the usual mistakes; most likely the secret belongs to another \
                      endpoint, or the body was changed",
                 );
-                if options.scheme_file.is_some() {
+                if options.config.is_given("scheme_file") {
                     row(
                         "",
                         "or the scheme file does not match the sender: check `message` and \

@@ -11,7 +11,7 @@ use super::connector::is_closed_by_peer;
 const CLOSED: &str = "it closed the connection before it had read the body or answered; \
     it may have crashed, or the body may be over its size limit";
 
-pub fn in_words(error: crate::Error) -> String {
+pub fn in_words(error: crate::error::Error) -> String {
     let known =
         iter::successors(Some(&*error as &dyn Error), |&error| inner(error)).find_map(explain);
     known.unwrap_or_else(|| HandlerError::new(error).to_string())

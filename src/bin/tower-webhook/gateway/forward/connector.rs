@@ -15,13 +15,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpStream, lookup_host};
 use tower_service::Service;
 
-use crate::Error;
+use crate::error::Error;
 use crate::loopback;
 
 #[derive(Clone)]
-pub struct Connector(HttpConnector<Resolver>);
+pub struct TargetConnector(HttpConnector<Resolver>);
 
-impl Connector {
+impl TargetConnector {
     pub fn new() -> Self {
         let mut tcp = HttpConnector::new_with_resolver(Resolver);
         tcp.enforce_http(false);
@@ -30,8 +30,8 @@ impl Connector {
     }
 }
 
-impl Service<Uri> for Connector {
-    type Response = TokioIo<Stream>;
+impl Service<Uri> for TargetConnector {
+    type Response = TokioIo<TargetStream>;
     type Error = Error;
     type Future = BoxFuture<'static, Result<Self::Response, Error>>;
 
@@ -41,7 +41,7 @@ impl Service<Uri> for Connector {
 
     fn call(&mut self, url: Uri) -> Self::Future {
         let connect = self.0.call(url);
-        Box::pin(async { Ok(TokioIo::new(Stream(connect.await?.into_inner()))) })
+        Box::pin(async { Ok(TokioIo::new(TargetStream(connect.await?.into_inner()))) })
     }
 }
 
@@ -73,9 +73,9 @@ impl Service<Name> for Resolver {
 ///
 /// An application may answer from the head of a large request, and close. hyper gives up at the
 /// first write that fails, and so would never read that answer. If there is none, the read fails.
-pub struct Stream(TcpStream);
+pub struct TargetStream(TcpStream);
 
-impl AsyncRead for Stream {
+impl AsyncRead for TargetStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -85,7 +85,7 @@ impl AsyncRead for Stream {
     }
 }
 
-impl AsyncWrite for Stream {
+impl AsyncWrite for TargetStream {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -120,7 +120,7 @@ impl AsyncWrite for Stream {
     }
 }
 
-impl Connection for Stream {
+impl Connection for TargetStream {
     fn connected(&self) -> Connected {
         self.0.connected()
     }

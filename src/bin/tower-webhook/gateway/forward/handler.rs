@@ -10,23 +10,24 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response};
 use tower_service::Service;
-use tower_webhook::{Body, Delivery, HandlerError, Scheme, Signer};
+use tower_webhook::server::Config;
+use tower_webhook::{Body, ConfigError, Delivery, HandlerError, Scheme, Signer};
 
-use super::event_id;
-use super::headers;
-use super::target::{Content, NoAnswer, Target};
-use crate::gateway::metrics;
+use super::target::{Content, NoAnswer, Target, TargetUrl};
+use super::{fixed_headers, headers, metrics};
+use crate::gateway::config::Size;
 use crate::views::report::{Forwarded, Reporter};
+use crate::webhook_id;
 
 pub struct Forwarder {
-    pub scheme: Scheme,
-    pub scope: String,
+    scheme: Scheme,
+    scope: Arc<str>,
     pub target: Target,
     /// A Standard Webhooks signer. It is optional only for a target on loopback.
     pub signer: Option<Signer>,
     /// They replace the sender's headers of the same names.
     pub fixed_headers: HeaderMap,
-    pub reporter: Reporter,
+    reporter: Reporter,
 }
 
 #[derive(Clone)]
@@ -54,17 +55,40 @@ impl Service<Request<Body>> for Forward {
 }
 
 impl Forwarder {
+    pub fn new(
+        config: &Config,
+        scheme: &Scheme,
+        scope: &str,
+        reporter: Reporter,
+    ) -> Result<Self, ConfigError> {
+        let url: TargetUrl = config.require("forward")?;
+        let signer = signer(config, &url)?;
+        let Size(response_limit) = config.require("response_limit")?;
+        let target = Target::new(url, config.require("timeout")?, response_limit);
+        let fixed_headers = fixed_headers::read(config.entries("headers")?);
+        let scope = scope.into();
+        metrics::register(&scope);
+        Ok(Self {
+            scheme: scheme.clone(),
+            scope,
+            target: target.map_err(|cause| config.error("forward", cause))?,
+            signer,
+            fixed_headers: fixed_headers.map_err(|cause| config.error("headers", cause))?,
+            reporter,
+        })
+    }
+
     async fn forward(&self, head: &Parts) -> Result<Response<Body>, HandlerError> {
         let delivery: &Delivery = head
             .extensions
             .get()
             .ok_or("the request was not verified")?;
-        let id = event_id::of(self.scheme.name(), &self.scope, delivery);
+        let id = webhook_id::of_delivery(self.scheme.name(), &self.scope, delivery);
         let headers = self.headers(head, delivery, &id)?;
 
         let start = Instant::now();
         let answer = self.target.post(headers, delivery.body().clone()).await;
-        metrics::forwarded(&self.scope, answer.as_ref().ok().map(Response::status));
+        metrics::count(&self.scope, answer.as_ref().ok().map(Response::status), 1);
         let response = match answer {
             Ok(answer) => self.pass_on(answer, delivery),
             Err(NoAnswer { status, cause }) => {
@@ -102,7 +126,7 @@ impl Forwarder {
             headers.insert("webhook-id", id.try_into()?);
             headers.insert("webhook-timestamp", now.as_secs().into());
         }
-        headers.insert("webhook-endpoint", self.scope.as_str().try_into()?);
+        headers.insert("webhook-endpoint", (&*self.scope).try_into()?);
         if let Some(attempt) = delivery.attempt() {
             headers.insert("webhook-attempt", attempt.into());
         }
@@ -129,12 +153,29 @@ impl Forwarder {
             *response.body_mut() = content.bytes.into();
         } else if delivery.inbox_id().is_none() {
             tracing::warn!(
-                scope = self.scope,
+                scope = &*self.scope,
                 "the application's answer is incomplete or over response_limit, so the sender gets only its status"
             );
             response.headers_mut().remove(CONTENT_ENCODING);
         }
         response
+    }
+}
+
+fn signer(config: &Config, url: &TargetUrl) -> Result<Option<Signer>, ConfigError> {
+    let standard = Scheme::standard();
+    match config.source("forward_secret")? {
+        Some(source) => source
+            .secrets(&standard)
+            .and_then(|secrets| Signer::new(standard, secrets).map(Some))
+            .map_err(|cause| config.error("forward_secret", cause)),
+        None if url.is_loopback() => Ok(None),
+        None => Err(config.error(
+            "forward_secret",
+            "an application that is not on loopback must be able to check that an event comes from \
+             the gateway; make a secret with `tower-webhook secret --scheme standard`, and set \
+             WEBHOOK_FORWARD_SECRET",
+        )),
     }
 }
 

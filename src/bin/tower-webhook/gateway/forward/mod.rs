@@ -2,7 +2,11 @@
 
 mod cause;
 mod connector;
-mod event_id;
-pub mod handler;
-pub mod headers;
-pub mod target;
+mod fixed_headers;
+mod handler;
+mod headers;
+mod metrics;
+mod target;
+
+pub use self::handler::{Forward, Forwarder};
+pub use self::target::TargetUrl;

@@ -1,7 +1,6 @@
 //! The one URL that an endpoint forwards to, and the client that calls it.
 
 use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,10 +11,11 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::time::timeout;
 use tower_service::Service;
+use tower_webhook::server::SettingValue;
 
 use super::cause;
-use super::connector::Connector;
-use crate::Error;
+use super::connector::TargetConnector;
+use crate::error::Error;
 use crate::loopback;
 
 /// Shorter than the idle timeout of common servers (2 s in gunicorn), so that no request is sent on
@@ -40,10 +40,8 @@ impl TargetUrl {
     }
 }
 
-impl FromStr for TargetUrl {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+impl SettingValue for TargetUrl {
+    fn parse(text: &str) -> Result<Self, Error> {
         let url = text.parse::<Uri>().ok();
         let url = url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
         let url =
@@ -52,13 +50,13 @@ impl FromStr for TargetUrl {
         let host = url.host().unwrap_or_default();
         let before_query = text.split('?').next().unwrap_or_default();
         if before_query.contains(",http://") || before_query.contains(",https://") {
-            Err("this is a list of URLs, and an endpoint forwards to one")
+            Err("this is a list of URLs, and an endpoint forwards to one".into())
         } else if authority.contains('@') {
             Err(
-                "the URL must not contain a user or password; for basic authentication, set Authorization in `headers`",
+                "the URL must not contain a user or password; for basic authentication, set Authorization in `headers`".into(),
             )
         } else if host.is_empty() || (authority != host && url.port().is_none()) {
-            Err("the URL's host or port is not valid")
+            Err("the URL's host or port is not valid".into())
         } else {
             Ok(Self(url))
         }
@@ -74,8 +72,8 @@ impl fmt::Display for TargetUrl {
 }
 
 pub struct Target {
-    url: TargetUrl,
-    client: Client<HttpsConnector<Connector>, Full<Bytes>>,
+    pub url: TargetUrl,
+    client: Client<HttpsConnector<TargetConnector>, Full<Bytes>>,
     timeout: Duration,
     response_limit: usize,
 }
@@ -117,7 +115,7 @@ impl Target {
             .build(
                 tls.https_or_http()
                     .enable_http1()
-                    .wrap_connector(Connector::new()),
+                    .wrap_connector(TargetConnector::new()),
             );
         Ok(Self {
             url,
@@ -155,9 +153,9 @@ impl Target {
         }
     }
 
-    pub async fn takes_connections(&self) -> bool {
-        let connect = Connector::new().call(self.url.0.clone());
-        matches!(timeout(PROBE_TIMEOUT, connect).await, Ok(Ok(_)))
+    pub fn takes_connections(&self) -> impl Future<Output = bool> + use<> {
+        let connect = TargetConnector::new().call(self.url.0.clone());
+        async { matches!(timeout(PROBE_TIMEOUT, connect).await, Ok(Ok(_))) }
     }
 
     /// A 2xx whose body ends early is an error, since the application may have died before it

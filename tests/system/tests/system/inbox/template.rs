@@ -231,7 +231,7 @@ fn a_bad_setting_is_named() {
         (
             "webhooks.db",
             "",
-            "WEBHOOK_INBOX: the inbox's URL must start with sqlite://",
+            "WEBHOOK_INBOX: it must be sqlite://PATH or postgres://",
         ),
         (&database.url, "1s,1", "WEBHOOK_RETRIES: retry delay 2"),
         (&database.url, "200y", "a retry delay is"),

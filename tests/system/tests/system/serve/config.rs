@@ -258,7 +258,7 @@ fn an_error_gives_the_line_and_the_field_and_no_secret() {
         (
             r#""/b""#,
             "['/b', '/c']",
-            "line 11: endpoint.path: invalid type: sequence",
+            "line 11: endpoint.path: it takes one value",
         ),
         (
             r#""sqlite://webhooks.db""#,
@@ -318,12 +318,27 @@ fn an_error_gives_the_line_and_the_field_and_no_secret() {
         (
             r#"body_limit = "1MiB""#,
             "headers = 'Authorization: hunter2'",
-            "line 15: endpoint.headers: invalid type: string, expected a table",
+            "line 15: endpoint.headers: it must be a table",
         ),
         (
             r#"body_limit = "1MiB""#,
             "[endpoint.headers]\nforward_secret = { env = 'WEBHOOK_SECRETS' }",
             "`forward_secret` is a setting, so move it",
+        ),
+        (
+            "inbox = ",
+            "take_over = true\ninbox = ",
+            "line 1: take_over: unknown field `take_over`",
+        ),
+        (
+            "inbox = ",
+            "save_rejected = { folder = 'a', max_file = 1 }\ninbox = ",
+            "line 1: save_rejected.max_file: unknown field `max_file`, expected one of `folder`, `max_files`, `body_limit`",
+        ),
+        (
+            "inbox = ",
+            "save_rejected = { max_files = 1 }\ninbox = ",
+            "line 1: save_rejected.max_files: the table also needs a `folder`",
         ),
         (FILE, "", "gateway.toml: there is no [[endpoint]]"),
     ] {
@@ -494,7 +509,7 @@ fn an_error_in_an_option_or_a_variable_names_it() {
         (
             "--forward http://[::1]/ --header Host",
             &[],
-            "--header: a header is a name",
+            "--header: it must be a name, a colon and a value",
         ),
         ("", &[], "--forward"),
     ] {
@@ -523,6 +538,8 @@ fn an_option_for_one_endpoint_is_refused_beside_a_file_but_its_variable_is_not()
         (format!("{serve} --scheme-file scheme.toml"), "scheme"),
         (format!("{serve} --secrets-file secrets.txt"), "secrets"),
         (format!("{serve} --endpoint-id a"), "endpoint_id"),
+        (format!("{serve} --direct"), "mode"),
+        (format!("{serve} --header a:b"), "headers"),
     ] {
         let run = Run::of(&mut site.command(&arguments), b"");
         assert_has(&run.err, &format!("set `{field}` in the [[endpoint]]"));
@@ -530,6 +547,62 @@ fn an_option_for_one_endpoint_is_refused_beside_a_file_but_its_variable_is_not()
     }
     let variables = [("WEBHOOK_SCOPE", "a"), ("WEBHOOK_SCHEME", "stripe")];
     assert_eq!(Run::of(site.command(serve).envs(variables), b"").code, 0);
+}
+
+#[test]
+fn an_option_overrides_the_top_of_a_file_and_completes_its_endpoints() {
+    let site = Site::new();
+    let with_store = FILE.replace("mode = ", "store = 'redis://own'\nmode = ");
+    site.write("gateway.toml", with_store);
+    site.write("secrets.txt", SECRET);
+    let mut command =
+        site.command("serve --check --json --config gateway.toml --inbox postgres://option");
+    command.envs([
+        ("WEBHOOK_INBOX", "postgres://variable"),
+        ("WEBHOOK_STORE", "redis://variable"),
+        ("WEBHOOK_SCOPE", "ignored"),
+        ("WEBHOOK_RETRIES", "1s"),
+    ]);
+    let check = Run::of(&mut command, b"").json();
+    let of_endpoints = |field: &str| json!([0, 1].map(|index| &check["endpoints"][index][field]));
+    assert_eq!(check["inbox"], "postgres://option");
+    assert_eq!(
+        of_endpoints("store"),
+        json!(["redis://variable", "redis://own"])
+    );
+    assert_eq!(of_endpoints("scope"), json!(["/a", "/b"]));
+}
+
+#[test]
+fn a_setting_can_come_from_a_pipe() {
+    let site = Site::new();
+    let file = FILE.replace(r#""sqlite://webhooks.db""#, "{ file = '/dev/stdin' }");
+    site.write("gateway.toml", file);
+    site.write("secrets.txt", SECRET);
+    for (options, input, line) in [
+        (
+            "--config gateway.toml",
+            "postgres://db\n",
+            "The inbox is postgres://db\n",
+        ),
+        (
+            "--scheme-file - --direct --forward http://localhost/",
+            "preset = 'stripe'",
+            "forwards stripe events",
+        ),
+    ] {
+        let mut command = site.command(&format!("serve --check {options}"));
+        assert_has(Run::of(&mut command, input.as_bytes()).out, line);
+    }
+}
+
+#[test]
+fn the_manual_has_every_option_and_variable() {
+    let help = cli("serve --help").out;
+    let words = help.split(|c: char| !(c.is_ascii_alphabetic() || "-_".contains(c)));
+    for name in words.filter(|word| word.starts_with("--") || word.starts_with("WEBHOOK_")) {
+        assert!(name == "--help" || MANUAL.contains(name), "{name}");
+    }
 }
 
 #[test]

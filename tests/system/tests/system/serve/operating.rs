@@ -264,7 +264,7 @@ fn after_sigterm_a_forward_finishes_and_new_events_are_stored_but_not_taken() {
 
     gateway.process.signal(Signal::TERM);
     until("it is not ready", || {
-        (monitor("/readyz").1 == "the gateway is stopping\n").then_some(())
+        (monitor("/readyz").1 == "the server is stopping\n").then_some(())
     });
     assert_eq!([gateway.readiness(), gateway.send("b", "{}")], [503, 200]);
     let answer = exchange(&gateway, b"GET /healthz HTTP/1.1\r\n\r\n");

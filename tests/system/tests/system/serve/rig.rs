@@ -149,7 +149,7 @@ impl Site {
     }
 }
 
-const MANUAL: &str = include_str!("../../../../../docs/gateway.md");
+pub const MANUAL: &str = include_str!("../../../../../docs/gateway.md");
 pub const MONITORED: &str = "--metrics-listen 127.0.0.1:0";
 
 /// The manual's examples in one language.

@@ -7,14 +7,14 @@ use base64::prelude::Engine as _;
 use flate2::read::GzDecoder;
 use memchr::memchr_iter;
 
-use super::{Mistake, Trial};
+use super::trial::{Mistake, Trial};
 use crate::capture::is_utf16;
 use crate::cli::options::MAX_BODY_BYTES;
 
 /// A code, an explanation, and a function that guesses which bytes were signed.
-type Fault = (&'static str, &'static str, fn(&[u8]) -> Vec<Vec<u8>>);
+type BodyFault = (&'static str, &'static str, fn(&[u8]) -> Vec<Vec<u8>>);
 
-const FAULTS: &[Fault] = &[
+const FAULTS: &[BodyFault] = &[
     (
         "content_length",
         "Content-Length is too small, and cuts off the end of the signed body",
@@ -79,7 +79,7 @@ const FAULTS: &[Fault] = &[
 
 pub fn find(trial: &Trial<'_>) -> Option<Mistake> {
     let bodies = candidates(trial);
-    let is_cause = |(_, _, undo): &&Fault| {
+    let is_cause = |(_, _, undo): &&BodyFault| {
         let mut signed = bodies.iter().flat_map(|body| undo(body));
         signed.any(|body| trial.matches_with_body(body))
     };

@@ -9,7 +9,8 @@ use std::io::Write;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde::de::IgnoredAny;
 
-use super::{Mistake, Trial, body};
+use super::body;
+use super::trial::{Mistake, Trial};
 use crate::cli::options::MAX_BODY_BYTES;
 
 /// Indentation grows with the square of the depth, so a layout is abandoned when its output is this

@@ -6,79 +6,12 @@
 mod body;
 mod json;
 mod secret;
+mod trial;
 mod url;
 
-use std::time::Duration;
+use tower_webhook::{Rejection, Scheme, Secrets};
 
-use bytes::Bytes;
-use http::Request;
-use tower_webhook::{Rejection, Scheme, Secrets, VerifierBuilder};
-
-pub use self::url::own_origin;
-use crate::Error;
-use crate::capture::Capture;
-use crate::cli::options::Options;
-
-pub struct Mistake {
-    pub code: &'static str,
-    pub explanation: String,
-}
-
-impl Mistake {
-    fn new(code: &'static str, explanation: impl Into<String>) -> Self {
-        Self {
-            code,
-            explanation: explanation.into(),
-        }
-    }
-}
-
-/// A request that does not verify, and what it was verified with.
-pub struct Trial<'a> {
-    capture: &'a Capture,
-    options: &'a Options,
-    texts: &'a [String],
-    secrets: Secrets,
-}
-
-impl<'a> Trial<'a> {
-    pub fn new(
-        capture: &'a Capture,
-        options: &'a Options,
-        texts: &'a [String],
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            secrets: Secrets::new(&options.scheme, texts)?,
-            capture,
-            options,
-            texts,
-        })
-    }
-
-    fn verifier(&self, scheme: &Scheme) -> VerifierBuilder {
-        let origin = own_origin(&self.capture.request);
-        self.options
-            .verifier(scheme, &origin)
-            .secrets(self.secrets.clone())
-    }
-
-    fn matches_with_body(&self, body: impl Into<Bytes>) -> bool {
-        let request = self.capture.request.clone().map(|_| body.into());
-        matches(self.verifier(&self.options.scheme), &request)
-    }
-
-    fn matches_with_secrets(&self, scheme: &Scheme, secrets: Secrets) -> bool {
-        matches(
-            self.verifier(scheme).secrets(secrets),
-            &self.capture.request,
-        )
-    }
-}
-
-fn matches(verifier: VerifierBuilder, request: &Request<Bytes>) -> bool {
-    let verifier = verifier.window(Duration::MAX).build();
-    verifier.is_ok_and(|verifier| verifier.verify(request).is_ok())
-}
+pub use self::trial::{Mistake, Trial, own_origin};
 
 pub fn find(trial: &Trial<'_>) -> Option<Mistake> {
     let searches = [body::find, json::find, secret::find, url::find, in_scheme];

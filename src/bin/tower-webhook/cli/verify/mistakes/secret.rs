@@ -4,14 +4,14 @@ use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_IND
 use base64::prelude::Engine as _;
 use tower_webhook::Secrets;
 
-use super::{Mistake, Trial};
+use super::trial::{Mistake, Trial};
 
 const PREFIX: &str = "whsec_";
 
 /// A code, an explanation, and a function that guesses the signer's key.
-type Fault = (&'static str, &'static str, fn(&str) -> Vec<Vec<u8>>);
+type SecretFault = (&'static str, &'static str, fn(&str) -> Vec<Vec<u8>>);
 
-const FAULTS: &[Fault] = &[
+const FAULTS: &[SecretFault] = &[
     (
         "secret_not_decoded",
         "the signer used the secret as text, but this scheme decodes it",
@@ -58,7 +58,7 @@ pub fn find(trial: &Trial<'_>) -> Option<Mistake> {
             .matches_with_secrets(scheme, secrets)
             .then(|| Mistake::new("secret_prefix", explanation))
     });
-    let is_cause = |(_, _, read): &&Fault| {
+    let is_cause = |(_, _, read): &&SecretFault| {
         let mut keys = trial
             .texts
             .iter()

@@ -1,16 +1,6 @@
 //! The origin that a sender called, which a proxy hides.
 
-use bytes::Bytes;
-use http::Request;
-
-use super::{Mistake, Trial, matches};
-
-/// The origin that the captured request names. It is safe to trust here, because the check is
-/// offline.
-pub fn own_origin(request: &Request<Bytes>) -> String {
-    let scheme = request.uri().scheme_str().unwrap_or("https");
-    own_host(request).map_or(String::new(), |host| format!("{scheme}://{host}"))
-}
+use super::trial::{Mistake, Trial, first, matches, own_host};
 
 pub fn find(trial: &Trial<'_>) -> Option<Mistake> {
     let request = &trial.capture.request;
@@ -51,18 +41,4 @@ pub fn find(trial: &Trial<'_>) -> Option<Mistake> {
          use --public-origin {origin}, and set the public origin in the receiver too"
     );
     Some(Mistake::new("public_origin", explanation))
-}
-
-fn own_host(request: &Request<Bytes>) -> Option<&str> {
-    let authority = request
-        .uri()
-        .authority()
-        .map(|authority| authority.as_str());
-    authority.or_else(|| first(request, "host"))
-}
-
-/// Each proxy adds to the end of such a list, so the first is what the sender called.
-fn first<'a>(request: &'a Request<Bytes>, name: &str) -> Option<&'a str> {
-    let list = request.headers().get(name)?.to_str().ok()?;
-    list.split(',').next().map(str::trim)
 }

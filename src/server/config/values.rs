@@ -1,0 +1,95 @@
+//! The types of the settings' values.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use axum_core::BoxError;
+
+use crate::inbox::RetrySchedule;
+use crate::scheme::Scheme;
+
+/// A type that [`Config::get`](super::Config::get) can read. A field, an option and a variable all
+/// give it text, so they take the same spellings.
+pub trait SettingValue: Sized {
+    /// Whether a file may have a list, which then reads as its items with commas between them.
+    const IS_LIST: bool = false;
+
+    /// Reads a value that has no white space around it.
+    ///
+    /// # Errors
+    ///
+    /// The error says what the value must be. It must not repeat `text`, which may be a misplaced
+    /// secret.
+    fn parse(text: &str) -> Result<Self, BoxError>;
+}
+
+impl SettingValue for String {
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        Ok(text.to_owned())
+    }
+}
+
+impl SettingValue for Vec<String> {
+    const IS_LIST: bool = true;
+
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        Ok(text.split(',').map(|item| item.trim().to_owned()).collect())
+    }
+}
+
+impl SettingValue for bool {
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        match text.to_ascii_lowercase().as_str() {
+            "on" | "true" | "yes" | "1" => Ok(true),
+            "off" | "false" | "no" | "0" => Ok(false),
+            _ => Err("it must be on or off".into()),
+        }
+    }
+}
+
+/// A count, which is at least 1.
+impl SettingValue for usize {
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        let count = text.parse::<NonZeroUsize>();
+        Ok(count.or(Err("it must be a whole number above 0"))?.get())
+    }
+}
+
+impl SettingValue for SocketAddr {
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        let first = text.to_socket_addrs().ok().and_then(|mut all| all.next());
+        Ok(first.ok_or("it must be a host and a port, such as 127.0.0.1:3000")?)
+    }
+}
+
+/// A time from 1 ms to 24 h. Every unit but `M` may be in any letter case.
+impl SettingValue for Duration {
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        if text
+            .split(|c: char| !c.is_alphabetic())
+            .any(|unit| unit == "M")
+        {
+            return Err("the unit M could mean minutes or months; write m for minutes".into());
+        }
+        let allowed = Duration::from_millis(1)..=Duration::from_secs(86_400);
+        match humantime::parse_duration(&text.to_lowercase()) {
+            Ok(time) if allowed.contains(&time) => Ok(time),
+            _ => Err("it must be a time from 1ms to 24h, with its unit, such as 30s".into()),
+        }
+    }
+}
+
+impl SettingValue for RetrySchedule {
+    const IS_LIST: bool = true;
+
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        Ok(text.parse()?)
+    }
+}
+
+impl SettingValue for Scheme {
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        Ok(text.parse()?)
+    }
+}
