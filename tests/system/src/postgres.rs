@@ -1,6 +1,8 @@
+use std::io::Write;
 use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use tempfile::TempDir;
@@ -19,17 +21,7 @@ pub struct Postgres {
 impl Postgres {
     /// `settings` are such as `fsync=off`.
     pub fn start(settings: &[&str]) -> Self {
-        let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
-        chown(&directory, unprivileged_user(), None).unwrap();
-        output(tool("initdb", directory.path()).args([
-            "-D",
-            "data",
-            "-U",
-            "postgres",
-            "-A",
-            "trust",
-            "--no-sync",
-        ]));
+        let (port, directory) = (free_port(), initialised_directory());
         let mut command = tool("postgres", directory.path());
         command.args([
             "-D",
@@ -112,6 +104,35 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// A folder whose `data` is what `initdb` makes. That takes a second, so it runs once and is copied.
+fn initialised_directory() -> TempDir {
+    static ARCHIVE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        let directory = empty_directory();
+        let arguments = "-D data -U postgres -A trust --no-sync";
+        output(tool("initdb", directory.path()).args(arguments.split(' ')));
+        let mut tar = unprivileged(Path::new("tar"), directory.path());
+        let packed = tar.args(["-cf", "-", "data"]).output().unwrap();
+        assert!(packed.status.success(), "{tar:?} failed");
+        packed.stdout
+    });
+    let directory = empty_directory();
+    let mut tar = unprivileged(Path::new("tar"), directory.path());
+    let mut unpacking = tar
+        .args(["-xf", "-"])
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    unpacking.stdin.take().unwrap().write_all(&ARCHIVE).unwrap();
+    assert!(unpacking.wait().unwrap().success(), "{tar:?} failed");
+    directory
+}
+
+fn empty_directory() -> TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    chown(&directory, unprivileged_user(), None).unwrap();
+    directory
 }
 
 fn launch(command: &mut Command) -> Process {
