@@ -1,5 +1,6 @@
 //! Builds programs against the last release, from this repository's history.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -45,9 +46,14 @@ impl Released {
 
     /// Builds these targets, and gives the folder that has the binaries.
     pub fn build(&self, targets: &[&str], profile: &str) -> PathBuf {
+        // The released crates have today's names and versions, so cargo would take one for the other.
+        // It keeps apart what it builds through a wrapper, by the wrapper's path, which has the commit.
+        let wrapper = self.0.join("env");
+        let _ = symlink("/usr/bin/env", &wrapper);
         output(
             cargo()
                 .current_dir(&self.0)
+                .env("RUSTC_WORKSPACE_WRAPPER", wrapper)
                 .args(["build", "--locked", "--target-dir", "target"])
                 .args(targets)
                 .args((profile == "release").then_some("--release")),
@@ -57,8 +63,13 @@ impl Released {
 }
 
 /// Cargo, without the variables that it sets for a test. Build scripts that watch them would run again.
+///
+/// Whatever its `--target-dir`, it uses the dependencies that were built for this program.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env!("CARGO"));
+    // This program is `BUILD_DIR/PROFILE/deps/NAME`.
+    let program = env::current_exe().unwrap();
+    cargo.env("CARGO_BUILD_BUILD_DIR", program.ancestors().nth(3).unwrap());
     for (name, _) in env::vars() {
         if name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST") {
             cargo.env_remove(name);
