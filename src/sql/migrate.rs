@@ -92,7 +92,7 @@ impl Schema {
                 }
             }
             if !mem::replace(&mut has_waited, true) {
-                tracing::info!("the migration of the {name} is waiting for another connection");
+                tracing::warn!("the migration of the {name} is waiting for another connection");
             }
             sleep(PAUSE).await;
         }

@@ -1,9 +1,11 @@
-//! `inbox`: looks at the events in an inbox, and retries, replays or deletes them.
+//! `inbox`: looks at the events in an inbox, retries, replays or deletes them, and migrates its
+//! tables.
 
 mod change;
 mod filters;
 mod find;
 mod list;
+mod migrate;
 mod request;
 mod show;
 mod stats;
@@ -18,7 +20,7 @@ use crate::error::Error;
 
 #[derive(clap::Args)]
 pub struct InboxArgs {
-    /// The inbox: sqlite://PATH or postgres://... It must already exist
+    /// The inbox: sqlite://PATH or postgres://... Only `migrate` creates it
     #[arg(
         long,
         global = true,
@@ -47,6 +49,10 @@ enum InboxCommand {
     Replay(change::ChangeArgs),
     /// Delete the events with these ids, or the dead events that match the filters
     Delete(change::ChangeArgs),
+    /// Create the tables, or bring them to this release's stored format
+    ///
+    /// A service does this at start-up. Run it if the service's role may not change tables.
+    Migrate(migrate::MigrateArgs),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -54,6 +60,9 @@ pub async fn run(args: &InboxArgs, options: &CommonOptions) -> Result<bool, Erro
     let url = args.inbox.as_deref().filter(|url| !url.trim().is_empty());
     let url = url.ok_or("no inbox: give --inbox URL, or set WEBHOOK_INBOX")?;
     let json = options.json;
+    if let InboxCommand::Migrate(args) = &args.command {
+        return migrate::run(url, args, json).await;
+    }
     let inbox = Inbox::connect_existing(url).await?;
     let verdict = match &args.command {
         InboxCommand::Stats(filters) => stats::run(&inbox, filters, json).await,
@@ -62,6 +71,7 @@ pub async fn run(args: &InboxArgs, options: &CommonOptions) -> Result<bool, Erro
         InboxCommand::Retry(args) => change::run(&inbox, Change::Retry, args, json).await,
         InboxCommand::Replay(args) => change::run(&inbox, Change::Replay, args, json).await,
         InboxCommand::Delete(args) => change::run(&inbox, Change::Delete, args, json).await,
+        InboxCommand::Migrate(_) => unreachable!("it needs no open inbox"),
     };
     // SQLite then removes the files that it keeps beside the database, if nobody else has it open.
     inbox.shutdown(std::time::Duration::ZERO).await;
