@@ -16,13 +16,13 @@ use super::{Algorithm, Fault, KeyKind};
 /// A public key, and perhaps its private half.
 #[derive(Clone)]
 pub(crate) struct KeyPair {
-    kind: KeyKind,
+    pub(super) kind: KeyKind,
     /// A `SubjectPublicKeyInfo`.
-    public_der: Arc<[u8]>,
-    private: Option<Arc<Private>>,
+    pub(super) public_der: Arc<[u8]>,
+    pub(super) private: Option<Arc<Private>>,
 }
 
-enum Private {
+pub(super) enum Private {
     Ecdsa(EcdsaKeyPair),
     Rsa(rsa::KeyPair),
 }
@@ -72,18 +72,6 @@ impl KeyPair {
             let key = EcdsaKeyPair::generate(&aws::ECDSA_P256_SHA256_ASN1_SIGNING)?;
             key.to_pkcs8v1()?.as_ref().to_vec()
         }))
-    }
-
-    pub(super) fn kind(&self) -> KeyKind {
-        self.kind
-    }
-
-    pub(super) fn public_der(&self) -> &[u8] {
-        &self.public_der
-    }
-
-    pub(super) fn can_sign(&self) -> bool {
-        self.private.is_some()
     }
 
     pub(super) fn verifies(&self, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> bool {

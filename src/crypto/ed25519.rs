@@ -6,8 +6,8 @@ use ed25519_dalek::{Signer as _, SigningKey, VerifyingKey};
 
 #[derive(Clone)]
 pub(crate) struct Ed25519Key {
-    public: VerifyingKey,
-    private: Option<Arc<SigningKey>>,
+    pub(super) public: VerifyingKey,
+    pub(super) private: Option<Arc<SigningKey>>,
 }
 
 impl Ed25519Key {
@@ -36,14 +36,6 @@ impl Ed25519Key {
             public: private.verifying_key(),
             private: Some(Arc::new(private)),
         })
-    }
-
-    pub(super) fn public_bytes(&self) -> &[u8] {
-        self.public.as_bytes()
-    }
-
-    pub(super) fn can_sign(&self) -> bool {
-        self.private.is_some()
     }
 
     pub(super) fn sign(&self, message: &[u8]) -> Option<Vec<u8>> {

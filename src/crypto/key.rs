@@ -45,7 +45,7 @@ impl CryptoKey {
             #[cfg(feature = "ed25519")]
             Self::Ed25519(_) => kind == KeyKind::Ed25519,
             #[cfg(feature = "public-keys")]
-            Self::Pair(key) => kind == key.kind(),
+            Self::Pair(key) => kind == key.kind,
         }
     }
 
@@ -103,9 +103,9 @@ impl CryptoKey {
         match self {
             Self::Mac(_) | Self::Plain(_) => true,
             #[cfg(feature = "ed25519")]
-            Self::Ed25519(key) => key.can_sign(),
+            Self::Ed25519(key) => key.private.is_some(),
             #[cfg(feature = "public-keys")]
-            Self::Pair(key) => key.can_sign(),
+            Self::Pair(key) => key.private.is_some(),
         }
     }
 
@@ -114,9 +114,9 @@ impl CryptoKey {
         match self {
             Self::Mac(_) | Self::Plain(_) => None,
             #[cfg(feature = "ed25519")]
-            Self::Ed25519(key) => Some(key.public_bytes()),
+            Self::Ed25519(key) => Some(key.public.as_bytes()),
             #[cfg(feature = "public-keys")]
-            Self::Pair(key) => Some(key.public_der()),
+            Self::Pair(key) => Some(&key.public_der),
         }
     }
 }

@@ -34,8 +34,7 @@ impl Signature {
     /// Accepts only a signature of a length that the algorithm makes.
     #[inline]
     pub(crate) fn decode(text: &[u8], encoding: Encoding, algorithm: Algorithm) -> Option<Self> {
-        let lengths = algorithm.signature_len();
-        let len = *lengths.end();
+        let len = *algorithm.signature_len().end();
         if len > SHORT {
             return Self::decode_any_length(text, encoding, algorithm);
         }

@@ -5,21 +5,22 @@ use crate::error::ConfigError;
 
 /// How an event type is put together.
 #[derive(Clone, Debug)]
-pub(crate) struct Template(Vec<Piece<Field>>);
+pub(crate) struct Template(Vec<Piece>);
 
 #[derive(Clone, Debug)]
-pub(crate) enum Piece<P> {
+enum Piece {
     Text(String),
-    Placeholder(P),
+    Placeholder(Field),
 }
 
 impl Template {
     /// A field alone needs no braces.
     pub(crate) fn parse(template: &str) -> Result<Self, ConfigError> {
+        let field = |name: &str| Field::parse(name).map(Piece::Placeholder);
         if template.starts_with('/') || !template.contains('{') {
-            return Ok(Self(vec![Piece::Placeholder(Field::parse(template)?)]));
+            return Ok(Self(vec![field(template)?]));
         }
-        split(template, Field::parse).map(Self)
+        split(template, Piece::Text, field).map(Self)
     }
 
     pub(crate) fn fields(&mut self) -> impl Iterator<Item = &mut Field> {
@@ -55,16 +56,17 @@ impl Template {
     }
 }
 
-/// Takes `template` apart, and has `parse` read what stands in each pair of braces.
+/// Takes `template` apart, with `literal` for its text and `parse` for what stands in braces.
 pub(crate) fn split<P>(
     mut template: &str,
-    mut parse: impl FnMut(&str) -> Result<P, ConfigError>,
-) -> Result<Vec<Piece<P>>, ConfigError> {
+    literal: fn(String) -> P,
+    parse: impl Fn(&str) -> Result<P, ConfigError>,
+) -> Result<Vec<P>, ConfigError> {
     let mut pieces = Vec::new();
     while !template.is_empty() {
         let end = template.find(['{', '}']).unwrap_or(template.len());
         let (text, rest) = template.split_at(end);
-        pieces.extend((!text.is_empty()).then(|| Piece::Text(text.to_owned())));
+        pieces.extend((!text.is_empty()).then(|| literal(text.to_owned())));
         if rest.is_empty() {
             break;
         }
@@ -72,7 +74,7 @@ pub(crate) fn split<P>(
         let (name, rest) = closed.ok_or_else(|| {
             ConfigError::new("a brace has no partner, which makes an unknown placeholder")
         })?;
-        pieces.push(Piece::Placeholder(parse(name)?));
+        pieces.push(parse(name)?);
         template = rest;
     }
     Ok(pieces)

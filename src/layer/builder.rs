@@ -19,11 +19,11 @@ use crate::observe::{Outcome, OutcomeHook, metrics};
 use crate::process::{Processor, Settings};
 use crate::rejection::Rejection;
 use crate::scheme::Scheme;
-use crate::secrets::IntoSecrets;
 #[cfg(feature = "public-keys")]
 use crate::secrets::{AnySource, KeyCache, KeySource};
+use crate::secrets::{IntoSecrets, Source};
 use crate::store::{AnyStore, MemoryStore, Store, StoreClient};
-use crate::verify::VerifierBuilder;
+use crate::verify::{Verifier, VerifierBuilder};
 
 /// Constructors.
 impl WebhookLayer {
@@ -40,7 +40,19 @@ impl WebhookLayer {
 
     /// Returns a builder, with which you can set the store, the limits and the hooks.
     pub fn builder(scheme: Scheme) -> WebhookLayerBuilder {
-        WebhookLayerBuilder::new(scheme)
+        WebhookLayerBuilder {
+            limits: RequestLimits::new(&scheme),
+            settings: Settings::new(&scheme),
+            verifier: Verifier::builder(scheme),
+            lookup: None,
+            #[cfg(feature = "public-keys")]
+            key_source: None,
+            confirm: None,
+            scopes: Vec::new(),
+            store: None,
+            on_outcome: None,
+            map_rejection: None,
+        }
     }
 }
 
@@ -107,7 +119,7 @@ impl WebhookLayerBuilder {
     }
 
     /// Sets the source from which the layer fetches the public keys of PayPal, SNS, Pub/Sub and
-    /// Plaid.
+    /// Plaid. The `fetch-keys` feature provides `HttpsKeySource`, which has an example.
     ///
     /// If you also set [`secrets`](Self::secrets) or [`tenants`](Self::tenants), the layer uses
     /// only those keys and fetches nothing.
@@ -117,17 +129,6 @@ impl WebhookLayerBuilder {
     /// - If the sender does not know a key name, the layer remembers that for one minute.
     /// - The layer fetches up to 10 new key names in a burst, and then one per second.
     /// - A fetch times out after 5 s. A request whose key cannot be fetched gets 503.
-    ///
-    /// ```no_run
-    /// # #[cfg(feature = "fetch-keys")] {
-    /// use tower_webhook::{HttpsKeySource, Scheme, WebhookLayer};
-    ///
-    /// let layer = WebhookLayer::builder(Scheme::paypal("1AB23456CD789012E")?)
-    ///     .key_source(HttpsKeySource::new()?)
-    ///     .build()?;
-    /// # }
-    /// # Ok::<(), tower_webhook::ConfigError>(())
-    /// ```
     #[cfg(feature = "public-keys")]
     pub fn key_source(mut self, source: impl KeySource) -> Self {
         self.key_source = Some(AnySource::new(source));
@@ -143,21 +144,7 @@ impl WebhookLayerBuilder {
     /// Sets the clock with which the layer checks signed timestamps and the expiry of rotated
     /// secrets. The default is the system clock.
     ///
-    /// Leases and retention use the store's own clock. Set this clock in a test, for example to
-    /// replay a recorded request:
-    ///
-    /// ```
-    /// use std::time::{Duration, UNIX_EPOCH};
-    ///
-    /// use tower_webhook::{Scheme, WebhookLayer};
-    ///
-    /// let recorded_at = UNIX_EPOCH + Duration::from_secs(1_700_000_000);
-    /// let layer = WebhookLayer::builder(Scheme::stripe())
-    ///     .secrets(["whsec_current"])
-    ///     .clock(move || recorded_at)
-    ///     .build()?;
-    /// # Ok::<(), tower_webhook::ConfigError>(())
-    /// ```
+    /// Leases and retention use the store's own clock. [`VerifierBuilder::clock`] has an example.
     pub fn clock(mut self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         self.verifier = self.verifier.clock(clock);
         self
@@ -202,20 +189,8 @@ impl WebhookLayerBuilder {
     ///
     /// `confirm` must send a GET request to the URL, as `HttpsKeySource::confirm` does. The layer
     /// has already checked that the URL is signed and belongs to the sender. If `confirm` fails or
-    /// takes more than 10 s, the layer logs the error and the sender gets 503.
-    ///
-    /// ```no_run
-    /// # #[cfg(feature = "fetch-keys")] {
-    /// use tower_webhook::{HttpsKeySource, Scheme, WebhookLayer};
-    ///
-    /// let https = HttpsKeySource::new()?;
-    /// let layer = WebhookLayer::builder(Scheme::sns("arn:aws:sns:us-east-1:123456789012:orders")?)
-    ///     .key_source(https.clone())
-    ///     .confirm_subscriptions(move |url| https.confirm(url))
-    ///     .build()?;
-    /// # }
-    /// # Ok::<(), tower_webhook::ConfigError>(())
-    /// ```
+    /// takes more than 10 s, the layer logs the error and the sender gets 503. `HttpsKeySource` has
+    /// an example.
     pub fn confirm_subscriptions<F>(
         mut self,
         confirm: impl Fn(Uri) -> F + Send + Sync + 'static,
@@ -517,25 +492,9 @@ impl WebhookLayerBuilder {
                 )).about("key_source"))
             }
             (None, secrets) => secrets
-                .unwrap_or_default()
+                .unwrap_or(Source::NONE)
                 .resolve(scheme)
                 .map(SecretSource::Fixed),
-        }
-    }
-
-    fn new(scheme: Scheme) -> Self {
-        Self {
-            limits: RequestLimits::new(&scheme),
-            settings: Settings::new(&scheme),
-            verifier: VerifierBuilder::new(scheme),
-            lookup: None,
-            #[cfg(feature = "public-keys")]
-            key_source: None,
-            confirm: None,
-            scopes: Vec::new(),
-            store: None,
-            on_outcome: None,
-            map_rejection: None,
         }
     }
 }

@@ -75,13 +75,9 @@ impl Endpoint {
         let (Some(signed), Some(_)) = (delivery.timestamp(), delivery.dedup_key()) else {
             return false;
         };
-        let engine = &self.config.engine;
-        let age = engine
-            .window
-            .now()
-            .duration_since(signed)
-            .unwrap_or_default();
-        age > self.processor.settings.retention - engine.window.width
+        let window = &self.config.engine.window;
+        let age = window.now().duration_since(signed).unwrap_or_default();
+        age > self.processor.settings.retention - window.width
     }
 
     pub(super) fn with_scope(&self, scope: &str) -> Self {

@@ -1,5 +1,6 @@
 //! Finds the secrets that a request is checked against.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ impl SecretSource {
         delivery: Option<UnverifiedRequest<'_>>,
     ) -> Result<FoundSecrets<'_>, Rejection> {
         match self {
-            Self::Fixed(secrets) => Ok(FoundSecrets::Fixed(secrets)),
+            Self::Fixed(secrets) => Ok(FoundSecrets::of(Some(Cow::Borrowed(secrets)))),
             Self::Tenants(lookup) => Box::pin(lookup.find(head, engine)).await.map_err(|error| {
                 // Logged as a string, which subscribers escape, because the error may quote the
                 // request's path.
@@ -51,44 +52,36 @@ impl SecretSource {
             Self::Fetched(cache) => {
                 let key = delivery.map(|(head, target, body)| engine.named_key(head, target, body));
                 let Some((name, url)) = key.transpose()?.flatten() else {
-                    return Ok(FoundSecrets::Unknown);
+                    return Ok(FoundSecrets::default());
                 };
                 let secrets = Box::pin(cache.get(name, url)).await?;
-                Ok(secrets.map_or(FoundSecrets::Unknown, FoundSecrets::Fetched))
+                Ok(FoundSecrets::of(secrets.map(Cow::Owned)))
             }
         }
     }
 }
 
-pub(super) enum FoundSecrets<'a> {
-    Fixed(&'a Secrets),
-    Tenant {
-        name: String,
-        secrets: Secrets,
-        endpoint_id: Option<String>,
-    },
-    #[cfg(feature = "public-keys")]
-    Fetched(Secrets),
-    /// There is no such tenant, or no such key.
-    Unknown,
+/// The default means that there is no such tenant, or no such key.
+#[derive(Default)]
+pub(super) struct FoundSecrets<'a> {
+    secrets: Option<Cow<'a, Secrets>>,
+    tenant: Option<String>,
+    endpoint_id: Option<String>,
 }
 
-impl FoundSecrets<'_> {
+impl<'a> FoundSecrets<'a> {
+    fn of(secrets: Option<Cow<'a, Secrets>>) -> Self {
+        Self {
+            secrets,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn recipient(&self) -> Recipient<'_> {
-        match self {
-            Self::Fixed(secrets) => Recipient::only(secrets),
-            Self::Tenant {
-                name,
-                secrets,
-                endpoint_id,
-            } => Recipient {
-                secrets: Some(secrets),
-                tenant: Some(name),
-                endpoint_id: endpoint_id.as_deref(),
-            },
-            #[cfg(feature = "public-keys")]
-            Self::Fetched(secrets) => Recipient::only(secrets),
-            Self::Unknown => Recipient::default(),
+        Recipient {
+            secrets: self.secrets.as_deref(),
+            tenant: self.tenant.as_deref(),
+            endpoint_id: self.endpoint_id.as_deref(),
         }
     }
 }
@@ -111,30 +104,25 @@ impl TenantLookup {
 
     async fn find(&self, head: &Parts, engine: &Engine) -> Result<FoundSecrets<'_>, BoxError> {
         let found = guarded(self.timeout, || (self.lookup)(head.clone())).await?;
-        let Some(Tenant {
-            name,
-            secrets,
-            endpoint_id,
-        }) = found
-        else {
-            return Ok(FoundSecrets::Unknown);
+        let Some(tenant) = found else {
+            return Ok(FoundSecrets::default());
         };
 
+        let name = tenant.name;
         let of_tenant = |error: ConfigError| format!("tenant {name:?}: {error}");
         ConfigError::ensure(!name.is_empty(), "the name is empty").map_err(of_tenant)?;
-        let secrets = secrets.resolve(&engine.scheme).map_err(of_tenant)?;
+        let secrets = tenant.secrets.resolve(&engine.scheme).map_err(of_tenant)?;
         if !self.has_warned.load(Ordering::Relaxed) {
             let _tenant = tracing::warn_span!("tenant", name).entered();
             if secrets.warn_of_weak_key() {
                 self.has_warned.store(true, Ordering::Relaxed);
             }
         }
-        let endpoint_id = endpoint_id.as_deref().map(check_endpoint_id).transpose();
-        let endpoint_id = endpoint_id.map_err(of_tenant)?.map(str::to_owned);
-        Ok(FoundSecrets::Tenant {
-            name,
-            secrets,
-            endpoint_id,
+        let endpoint_id = tenant.endpoint_id.as_deref().map(check_endpoint_id);
+        Ok(FoundSecrets {
+            secrets: Some(Cow::Owned(secrets)),
+            endpoint_id: endpoint_id.transpose().map_err(of_tenant)?,
+            tenant: Some(name),
         })
     }
 }

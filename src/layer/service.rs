@@ -13,14 +13,13 @@ use tower_service::Service;
 use tracing::Instrument;
 
 use super::body::Upload;
-use super::budget::Reservation;
+
 use super::endpoint::Endpoint;
 use super::report::Report;
 use super::task::DeliveryTask;
 use super::verification::{Verified, verify};
-use crate::delivery::Delivery;
 use crate::observe::OutcomeKind;
-use crate::process::{Admitted, Processor, Turn, still_running};
+use crate::process::Turn;
 use crate::rejection::RejectionKind;
 
 /// The service that [`WebhookLayer`](crate::WebhookLayer) wraps around an inner service.
@@ -107,7 +106,9 @@ where
             if let Err(rejection) = own_scope {
                 return Ok(report.reject(rejection));
             }
-            let slot = match admit(&endpoint.processor, &delivery, &upload.reservation).await {
+            // Waiting duplicates of one large event must leave budget for the bodies of new events.
+            let may_wait = || !upload.reservation.budget_is_over_half_used();
+            let slot = match endpoint.processor.admit(&delivery, may_wait).await {
                 Turn::Slot(slot) => slot,
                 Turn::Duplicate => {
                     return Ok(report.answer(OutcomeKind::Duplicate, endpoint.duplicate()));
@@ -164,18 +165,5 @@ impl<E> Future for ResponseFuture<E> {
 impl<E> fmt::Debug for ResponseFuture<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
-    }
-}
-
-/// Reserves a slot for the delivery. A duplicate of an event in progress waits for its turn.
-async fn admit(processor: &Processor, delivery: &Delivery, reservation: &Reservation) -> Turn {
-    match processor.admit(delivery) {
-        Ok(Admitted::Slot(slot)) => Turn::Slot(slot),
-        // Waiting duplicates of one large event must leave budget for the bodies of new events.
-        Ok(Admitted::Copy(_)) if reservation.budget_is_over_half_used() => {
-            Turn::Refused(still_running())
-        }
-        Ok(Admitted::Copy(copy)) => Box::pin(processor.wait(copy)).await,
-        Err(rejection) => Turn::Refused(rejection),
     }
 }

@@ -131,14 +131,7 @@ impl WebhookLayer {
     /// Drains the layer like [`drain`](Self::drain), but waits for at most `limit`.
     ///
     /// Returns the deliveries that are still in progress. It does not stop them.
-    ///
-    /// ```
-    /// # async fn stop(layer: tower_webhook::WebhookLayer) {
-    /// for left in layer.drain_within(std::time::Duration::from_secs(10)).await {
-    ///     eprintln!("not finished: {:?}", left.delivery().dedup_key());
-    /// }
-    /// # }
-    /// ```
+    /// [`UnfinishedDelivery`] has an example.
     #[must_use = "the deliveries that are left may be lost or run again"]
     pub async fn drain_within(&self, limit: Duration) -> Vec<UnfinishedDelivery> {
         self.endpoint.processor.drain_within(limit).await
@@ -177,19 +170,16 @@ impl WebhookLayer {
     /// Fails if the store returns an error or times out.
     pub async fn forget(&self, tenant: Option<&str>, dedup_key: &str) -> Result<(), StoreError> {
         let store = &self.endpoint.processor.store;
+        let forget = |scope: &str, key: &str| store.forget(Key::new(scope, tenant, key));
         #[cfg(feature = "axum")]
         for scope in self.endpoint.routes.own_scopes() {
-            store.forget(Key::new(&scope, tenant, dedup_key)).await?;
+            forget(&scope, dedup_key).await?;
         }
         let scheme = self.endpoint.config.engine.scheme.spec();
         if let Some(earlier) = &scheme.dedup_key.without_app(dedup_key) {
-            store
-                .forget(Key::new(store.scope(), tenant, earlier))
-                .await?;
+            forget(store.scope(), earlier).await?;
         }
-        store
-            .forget(Key::new(store.scope(), tenant, dedup_key))
-            .await
+        forget(store.scope(), dedup_key).await
     }
 }
 

@@ -58,16 +58,27 @@ pub(crate) fn start(scope: &Arc<str>) {
     }
 }
 
-pub(crate) fn request(scope: &Arc<str>, outcome: &'static str, reason: &'static str) {
+pub(super) fn request(outcome: &super::Outcome) {
+    let scope = &outcome.scope;
     #[cfg(feature = "metrics")]
-    counter!("tower_webhook_requests_total", "scope" => scope.clone(), "outcome" => outcome, "reason" => reason)
-        .increment(1);
-}
-
-pub(crate) fn secret_matched(scope: &Arc<str>, index: usize) {
-    #[cfg(feature = "metrics")]
-    counter!("tower_webhook_secret_matches_total", "scope" => scope.clone(), "secret" => index.to_string())
-        .increment(1);
+    {
+        let reason = outcome.rejection().map_or("none", crate::Rejection::code);
+        counter!("tower_webhook_requests_total", "scope" => scope.clone(), "outcome" => outcome.kind.as_str(), "reason" => reason)
+            .increment(1);
+        if let Some(delivery) = &outcome.delivery {
+            counter!("tower_webhook_secret_matches_total", "scope" => scope.clone(), "secret" => delivery.secret_index().to_string())
+                .increment(1);
+        }
+    }
+    if let Some(time) = outcome.handler_time {
+        handler_time(scope, time);
+    }
+    if outcome.lease_lost {
+        lease_lost(scope);
+    }
+    if outcome.record_failed {
+        record_failed(scope);
+    }
 }
 
 pub(crate) fn keyless(scope: &Arc<str>) {

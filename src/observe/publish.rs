@@ -22,7 +22,7 @@ pub(crate) fn publish(outcome: &Outcome, outage_log: &LogLimit, hook: Option<&Ou
     if let Some(skipped) = skipped {
         log(outcome, skipped);
     }
-    count(outcome);
+    metrics::request(outcome);
     if let Some(hook) = hook {
         // Ignore a panic. The panic hook has reported it, and it must not change the response.
         let _ = catch_unwind(AssertUnwindSafe(|| hook(outcome)));
@@ -31,6 +31,8 @@ pub(crate) fn publish(outcome: &Outcome, outage_log: &LogLimit, hook: Option<&Ou
 
 /// Nothing from a request that is not authentic is logged, and no header but the id ever is.
 fn log(outcome: &Outcome, skipped: u64) {
+    use OutcomeKind::*;
+
     macro_rules! log_at {
         ($level:expr) => {
             tracing::event!(
@@ -54,35 +56,7 @@ fn log(outcome: &Outcome, skipped: u64) {
         };
     }
     match outcome.kind {
-        OutcomeKind::Handled
-        | OutcomeKind::Stored
-        | OutcomeKind::Duplicate
-        | OutcomeKind::Challenge => {
-            log_at!(Level::INFO)
-        }
-        OutcomeKind::Failed | OutcomeKind::Rejected | OutcomeKind::Abandoned => {
-            log_at!(Level::WARN)
-        }
-    }
-}
-
-fn count(outcome: &Outcome) {
-    let scope = &outcome.scope;
-    metrics::request(
-        scope,
-        outcome.kind.as_str(),
-        outcome.rejection().map_or("none", Rejection::code),
-    );
-    if let Some(delivery) = &outcome.delivery {
-        metrics::secret_matched(scope, delivery.secret_index());
-    }
-    if let Some(time) = outcome.handler_time {
-        metrics::handler_time(scope, time);
-    }
-    if outcome.lease_lost {
-        metrics::lease_lost(scope);
-    }
-    if outcome.record_failed {
-        metrics::record_failed(scope);
+        Handled | Stored | Duplicate | Challenge => log_at!(Level::INFO),
+        Failed | Rejected | Abandoned => log_at!(Level::WARN),
     }
 }

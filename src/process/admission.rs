@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 
+use super::settings::Settings;
 use super::tenant_counts::TenantCounts;
 use super::unfinished::UnfinishedDelivery;
 use crate::delivery::Delivery;
@@ -72,7 +73,7 @@ struct CopyInLine {
     is_overdue: bool,
 }
 
-pub(crate) enum Admitted {
+pub(super) enum Admitted {
     Slot(Slot),
     Copy(WaitingCopy),
 }
@@ -118,15 +119,18 @@ impl Admission {
                     stage: Stage::AwaitingStore,
                     copies: BTreeMap::new(),
                 });
-                Ok(Admitted::Slot(Slot::new(self.clone(), id, scope)))
+                metrics::in_progress(scope, 1);
+                Ok(Admitted::Slot(Slot {
+                    admission: self.clone(),
+                    id,
+                    deadline: None,
+                    is_held_elsewhere: false,
+                }))
             }
             Entry::Occupied(mut entry) => {
                 let line = &mut entry.get_mut().copies;
-                if line.len()
-                    >= MAX_COPIES
-                        .saturating_sub(state.copies)
-                        .max(COPIES_FOR_EVERY_EVENT)
-                {
+                let unused = MAX_COPIES.saturating_sub(state.copies);
+                if line.len() >= unused.max(COPIES_FOR_EVERY_EVENT) {
                     return Err(
                         Kind::InProgress.because("too many copies of this event are waiting")
                     );
@@ -191,16 +195,6 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    fn new(admission: Arc<Admission>, id: EventId, scope: &Arc<str>) -> Self {
-        metrics::in_progress(scope, 1);
-        Self {
-            admission,
-            id,
-            deadline: None,
-            is_held_elsewhere: false,
-        }
-    }
-
     pub(super) fn set_stage(&self, stage: Stage) {
         let state = &mut *self.admission.lock();
         let Some(event) = state.events.get_mut(&self.id) else {
@@ -263,7 +257,7 @@ impl Drop for Slot {
 }
 
 /// A copy of an event that is in progress. Dropping it leaves the line.
-pub(crate) struct WaitingCopy {
+pub(super) struct WaitingCopy {
     admission: Arc<Admission>,
     id: EventId,
     serial: u64,
@@ -271,9 +265,12 @@ pub(crate) struct WaitingCopy {
 }
 
 impl WaitingCopy {
-    /// Waits for its turn until `deadline`. While no attempt is running, it waits at least until
-    /// `store_deadline`, which is when its own call to the store would have timed out.
-    pub(super) async fn wait(mut self, deadline: Instant, store_deadline: Instant) -> Turn {
+    /// Waits for its turn for the `duplicate_wait`. While no attempt is running, it waits at least
+    /// until its own call to the store would have timed out.
+    pub(super) async fn wait(mut self, settings: &Settings) -> Turn {
+        let now = Instant::now();
+        let deadline = now + settings.duplicate_wait();
+        let store_deadline = now + settings.store_timeout;
         let turn = match timeout_at(deadline, &mut self.turn).await {
             Ok(turn) => turn.ok(),
             Err(_) if self.mark_overdue() => timeout_at(store_deadline, &mut self.turn)
@@ -316,7 +313,7 @@ impl Drop for WaitingCopy {
     }
 }
 
-pub(crate) fn still_running() -> Rejection {
+pub(super) fn still_running() -> Rejection {
     Kind::InProgress.because("another attempt to handle this event is still running")
 }
 

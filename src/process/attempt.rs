@@ -126,13 +126,8 @@ impl<'a> DeliveryAttempt<'a> {
                 None => future::pending().await,
             }
         };
-        let result = handler::run(
-            handler,
-            start,
-            self.processor.settings.handler_timeout,
-            keep_lease,
-        )
-        .await;
+        let limit = self.processor.settings.handler_timeout;
+        let result = handler::run(handler, start, limit, keep_lease).await;
         let end = Instant::now();
         let lease_lost = self.lease.as_ref().is_some_and(|lease| lease.was_lost(end));
         self.observe(end - start, lease_lost, outcome);
@@ -146,12 +141,14 @@ impl<'a> DeliveryAttempt<'a> {
         result: RunResult<T, E>,
         outcome: &mut Outcome,
     ) -> RunResult<T, E> {
-        let result = result.with_commit(
-            self.receipt
-                .map_or(CommitState::Untried, CommitTracker::close),
-        );
+        let commit = self.receipt.map(CommitTracker::close);
+        let result = result.with_commit(commit.unwrap_or(CommitState::Untried));
         if result.is_success() {
-            outcome.record_failed = !self.complete().await;
+            self.slot.set_stage(Stage::Recording);
+            outcome.record_failed = !self.end(Ending::Complete).await;
+            if !outcome.record_failed {
+                self.slot.answer_copies(|| Turn::Duplicate);
+            }
         } else {
             self.abort().await;
         }
@@ -181,16 +178,6 @@ impl<'a> DeliveryAttempt<'a> {
                 self.slot.answer_copies(|| Turn::Duplicate);
             }
         }
-    }
-
-    /// Records the event as done, and returns whether the store accepted that.
-    async fn complete(&mut self) -> bool {
-        self.slot.set_stage(Stage::Recording);
-        let is_recorded = self.end(Ending::Complete).await;
-        if is_recorded {
-            self.slot.answer_copies(|| Turn::Duplicate);
-        }
-        is_recorded
     }
 
     /// Sends `ending` to the store once, and returns whether that succeeded.

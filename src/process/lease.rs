@@ -13,6 +13,7 @@ use crate::store::{Claim, Key, StoreClient, StoreError, Token};
 /// How often a release is tried in the background. After that the lease ends by itself.
 const RELEASE_RETRIES: usize = 3;
 
+#[derive(Clone)]
 pub(super) struct Lease<'a> {
     store: &'a StoreClient,
     settings: &'a Settings,
@@ -117,50 +118,29 @@ impl<'a> Lease<'a> {
     /// released.
     pub(super) async fn retry_ending(&mut self, ending: Ending) {
         let pauses = pauses(Duration::from_millis(50), Duration::from_secs(2));
-        match ending {
-            Ending::Release => self.retry_release(pauses).await,
-            Ending::Complete => self.retry_complete(pauses).await,
+        if let Ending::Release = ending {
+            let pauses = iter::once(Duration::ZERO).chain(pauses);
+            return self.retry(ending, pauses.take(RELEASE_RETRIES)).await;
         }
-    }
-
-    async fn retry_release(&self, pauses: impl Iterator<Item = Duration>) {
-        for pause in iter::once(Duration::ZERO)
-            .chain(pauses)
-            .take(RELEASE_RETRIES)
-        {
-            sleep(pause).await;
-            if self.end(Ending::Release).await.is_ok() {
-                return;
-            }
-        }
-    }
-
-    async fn retry_complete(&mut self, pauses: impl Iterator<Item = Duration>) {
-        let Self {
-            store,
-            settings,
-            key,
-            ..
-        } = *self;
-        let retry = async {
-            for pause in pauses {
-                sleep(pause).await;
-                if store.complete(key, settings.retention).await.is_ok() {
-                    return;
-                }
-            }
-        };
+        let lease = self.clone();
         // Until it is recorded, only the lease keeps a retry from running the event again.
-        let (retry, keep) = (pin!(retry), pin!(self.keep()));
-        if timeout(settings.record_retry, select(retry, keep))
-            .await
-            .is_err()
-        {
+        let (retry, keep) = (pin!(lease.retry(ending, pauses)), pin!(self.keep()));
+        let recorded = timeout(lease.settings.record_retry, select(retry, keep));
+        if recorded.await.is_err() {
             tracing::error!(
-                scope = &**store.scope(),
-                %key,
+                scope = &**lease.store.scope(),
+                key = %lease.key,
                 "gave up recording a handled event; a retry will run the handler again"
             );
+        }
+    }
+
+    async fn retry(&self, ending: Ending, pauses: impl Iterator<Item = Duration>) {
+        for pause in pauses {
+            sleep(pause).await;
+            if self.end(ending).await.is_ok() {
+                return;
+            }
         }
     }
 

@@ -12,7 +12,7 @@ mod settings;
 mod tenant_counts;
 mod unfinished;
 
-pub(crate) use self::admission::{Admitted, Slot, Turn, still_running};
+pub(crate) use self::admission::{Slot, Turn};
 pub(crate) use self::attempt::{DeliveryAttempt, Start};
 pub(crate) use self::handler::RunResult;
 #[cfg(feature = "axum")]

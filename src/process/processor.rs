@@ -1,9 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
-use super::admission::{Admission, Admitted, Turn, WaitingCopy, shutting_down};
+use super::admission::{Admission, Admitted, Turn, shutting_down, still_running};
 use super::readiness::Readiness;
 use super::settings::Settings;
 use super::unfinished::UnfinishedDelivery;
@@ -51,17 +51,15 @@ impl Processor {
         Delivery::new(verified, Some(receipt))
     }
 
-    pub(crate) fn admit(&self, delivery: &Delivery) -> Result<Admitted, Rejection> {
-        self.admission.enter(self.scope(), delivery)
-    }
-
-    pub(crate) async fn wait(&self, copy: WaitingCopy) -> Turn {
-        let now = Instant::now();
-        copy.wait(
-            now + self.settings.duplicate_wait(),
-            now + self.settings.store_timeout,
-        )
-        .await
+    /// Reserves a slot for the delivery. A duplicate of an event in progress waits for its turn, if
+    /// it `may_wait`.
+    pub(crate) async fn admit(&self, delivery: &Delivery, may_wait: impl FnOnce() -> bool) -> Turn {
+        match self.admission.enter(self.scope(), delivery) {
+            Ok(Admitted::Slot(slot)) => Turn::Slot(slot),
+            Ok(Admitted::Copy(copy)) if may_wait() => Box::pin(copy.wait(&self.settings)).await,
+            Ok(Admitted::Copy(_)) => Turn::Refused(still_running()),
+            Err(rejection) => Turn::Refused(rejection),
+        }
     }
 
     pub(crate) async fn ready(&self) -> Result<(), Rejection> {

@@ -235,11 +235,7 @@ impl SchemeBuilder {
     /// ```
     /// use tower_webhook::{Condition, Signer};
     ///
-    /// # let builder = tower_webhook::Scheme::builder("acme")
-    /// #     .signature_header("x-acme-signature")
-    /// #     .message("{body}")
-    /// #     .danger_no_timestamp()
-    /// #     .dedup_key(tower_webhook::DedupKey::json("/id"));
+    #[doc = include_str!("doctest_builder.md")]
     /// let scheme = builder.require(Condition::is("/account", "acct_1")).build()?;
     ///
     /// let signer = Signer::new(scheme, ["a test secret"])?;
@@ -306,11 +302,7 @@ impl SchemeBuilder {
     /// ```
     /// use tower_webhook::Secrets;
     ///
-    /// # let builder = tower_webhook::Scheme::builder("acme")
-    /// #     .signature_header("x-acme-signature")
-    /// #     .message("{body}")
-    /// #     .danger_no_timestamp()
-    /// #     .dedup_key(tower_webhook::DedupKey::json("/id"));
+    #[doc = include_str!("doctest_builder.md")]
     /// let scheme = builder.refuse_secret_prefixes(["sk_"], "is an API key").build()?;
     ///
     /// let error = Secrets::new(&scheme, ["sk_12345"]).unwrap_err();
@@ -420,11 +412,7 @@ impl SchemeBuilder {
     /// ```
     /// use tower_webhook::Signer;
     ///
-    /// # let builder = tower_webhook::Scheme::builder("acme")
-    /// #     .signature_header("x-acme-signature")
-    /// #     .message("{body}")
-    /// #     .danger_no_timestamp()
-    /// #     .dedup_key(tower_webhook::DedupKey::json("/id"));
+    #[doc = include_str!("doctest_builder.md")]
     /// let scheme = builder.event_type("{/object}.{/action}").or_event_type("/type").build()?;
     ///
     /// let signer = Signer::new(scheme, ["a test secret"])?;
@@ -499,12 +487,8 @@ impl SchemeBuilder {
 
     /// Sets the HTTP methods of deliveries. The default is POST only. See [`Scheme::methods`].
     pub fn methods(self, methods: impl IntoIterator<Item = Method>) -> Self {
-        self.with(|all| {
-            all.methods = methods
-                .into_iter()
-                .map(|method| method.to_string())
-                .collect()
-        })
+        let names = methods.into_iter().map(|method| method.to_string());
+        self.with(|all| all.methods = names.collect())
     }
 
     /// Declares that the sender treats every status except 200 as a failure, even another 2xx.
@@ -546,11 +530,7 @@ impl SchemeBuilder {
     /// use http::Request;
     /// use tower_webhook::{Condition, Verifier};
     ///
-    /// # let builder = tower_webhook::Scheme::builder("acme")
-    /// #     .signature_header("x-acme-signature")
-    /// #     .message("{body}")
-    /// #     .danger_no_timestamp()
-    /// #     .dedup_key(tower_webhook::DedupKey::json("/id"));
+    #[doc = include_str!("doctest_builder.md")]
     /// let has_token = Condition::present("header:x-acme-token");
     /// let scheme = builder.hint(has_token, "turn on signing in the dashboard").build()?;
     ///
@@ -616,11 +596,7 @@ impl SchemeBuilder {
     /// ```
     /// use tower_webhook::Signer;
     ///
-    /// # let builder = tower_webhook::Scheme::builder("acme")
-    /// #     .signature_header("x-acme-signature")
-    /// #     .message("{body}")
-    /// #     .danger_no_timestamp()
-    /// #     .dedup_key(tower_webhook::DedupKey::json("/id"));
+    #[doc = include_str!("doctest_builder.md")]
     /// let scheme = builder.test_event(r#"{"id":"{id}","text":"Hello"}"#).build()?;
     ///
     /// let request = Signer::new(scheme, ["a test secret"])?.with_id("evt_1").sign_test_event()?;

@@ -1,7 +1,7 @@
 use serde::Deserialize;
 
 use super::one_or_many::some_texts;
-use crate::delivery::{Field, Found, find_in_json};
+use crate::delivery::{Field, Found, Target, find_in_json};
 use crate::error::ConfigError;
 
 /// A test of one field of a request, used to describe a scheme.
@@ -142,6 +142,10 @@ impl Rule {
                 .is_some_and(|found| texts.iter().any(|text| *text == found)),
             Test::EndsWith(end) => found.into_text().is_some_and(|found| found.ends_with(end)),
         }
+    }
+
+    pub(crate) fn holds(&self, target: &Target<'_>, body: &[u8]) -> bool {
+        self.accepts(target.find(body, &self.field))
     }
 
     pub(crate) fn holds_in_json(&self, body: &[u8]) -> bool {

@@ -119,11 +119,7 @@ pub(super) struct Hint {
 /// Deserializes one key or a list of them. With a list, a delivery uses the first key that it has.
 fn dedup_key<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DedupKey>, D::Error> {
     let texts = texts(deserializer)?;
-    if texts.len() > 1
-        && texts
-            .first()
-            .is_some_and(|text| text.trim() == "danger_none")
-    {
+    if matches!(&texts[..], [first, _, ..] if first.trim() == "danger_none") {
         return Err(de::Error::custom(
             "danger_none cannot come before another key",
         ));

@@ -19,11 +19,7 @@ use crate::error::ConfigError;
 /// use http::Request;
 /// use tower_webhook::{Condition, Handshake, Verifier};
 ///
-/// # let builder = tower_webhook::Scheme::builder("acme")
-/// #     .signature_header("x-acme-signature")
-/// #     .message("{body}")
-/// #     .danger_no_timestamp()
-/// #     .dedup_key(tower_webhook::DedupKey::json("/id"));
+#[doc = include_str!("doctest_builder.md")]
 /// let handshake = Handshake::unsigned([Condition::is("method", "GET")]).echo("query:challenge");
 /// let scheme = builder.handshake(handshake).build()?;
 ///
@@ -96,11 +92,7 @@ impl Handshake {
     /// ```
     /// use tower_webhook::{Condition, Handshake, Signer, Verifier};
     ///
-    /// # let builder = tower_webhook::Scheme::builder("acme")
-    /// #     .signature_header("x-acme-signature")
-    /// #     .message("{body}")
-    /// #     .danger_no_timestamp()
-    /// #     .dedup_key(tower_webhook::DedupKey::json("/id"));
+    #[doc = include_str!("doctest_builder.md")]
     /// let ping = Handshake::signed([Condition::is("/type", "ping")])
     ///     .echo("/nonce")
     ///     .json(r#"{"pong":"{echo}"}"#);

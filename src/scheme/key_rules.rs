@@ -41,24 +41,17 @@ pub(crate) struct KeyRules {
 }
 
 impl KeyRules {
-    pub(crate) fn hmac(&self) -> Option<Hash> {
-        match self.kind {
-            KeyKind::Hmac(hash) => Some(hash),
-            _ => None,
-        }
+    pub(crate) fn has_hmac(&self) -> bool {
+        matches!(self.kind, KeyKind::Hmac(_))
     }
 
     /// Whether two schemes can share their `Secrets`.
     pub(crate) fn make_same_keys(&self, other: &Self) -> bool {
-        let form = |rules: &Self| {
-            (
-                rules.kind,
-                rules.takes_ed25519,
-                rules.format,
-                rules.takes_pem,
-            )
-        };
-        form(self) == form(other) && self.hashes == other.hashes
+        self.kind == other.kind
+            && self.hashes == other.hashes
+            && self.takes_ed25519 == other.takes_ed25519
+            && self.format == other.format
+            && self.takes_pem == other.takes_pem
     }
 }
 

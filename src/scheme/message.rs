@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::mem::discriminant;
 
-use crate::delivery::Field;
-use crate::delivery::template::{self, Piece};
+use crate::delivery::{Field, template};
 use crate::error::ConfigError;
 
 #[derive(Clone, Default)]
@@ -77,12 +76,7 @@ pub(super) fn unknown_placeholder() -> ConfigError {
 impl Message {
     /// Reads a template such as `{id}.{timestamp}.{body}`.
     pub(super) fn parse(template: &str) -> Result<Self, ConfigError> {
-        let pieces = template::split(template, Part::parse)?.into_iter();
-        let parts = pieces.map(|piece| match piece {
-            Piece::Text(text) => Part::Text(text),
-            Piece::Placeholder(part) => part,
-        });
-        let parts: Vec<Part> = parts.collect();
+        let parts = template::split(template, Part::Text, Part::parse)?;
         let is_repeated = |part: &Part| {
             !matches!(part, Part::Text(_) | Part::Field(_))
                 && parts.iter().filter(|other| other.is_like(part)).count() > 1

@@ -1,8 +1,8 @@
-use std::fmt;
 use std::str::FromStr;
+use std::{fmt, iter};
 
 use super::catalog::{CatalogRow, Constructor, PRESETS};
-use super::{Part, Place, Scheme, SignatureLocation, Spec};
+use super::{Message, Part, Place, Scheme, SignatureLocation, Spec};
 use crate::error::{Blame, ConfigError};
 
 /// Information about a sender that this crate supports.
@@ -125,10 +125,7 @@ impl Preset {
             return vec!["the whole request, which contains the secret"];
         }
         let has_fields = spec.signs_fields();
-        let is_ambiguous = spec
-            .versions
-            .iter()
-            .any(|version| version.message.is_ambiguous());
+        let is_ambiguous = spec.messages().any(Message::is_ambiguous);
         listed([
             (!spec.signs_body() && !has_fields, "the body"),
             (!spec.signs_body() && has_fields, "the other fields"),
@@ -175,26 +172,25 @@ impl Preset {
         &self,
         value_of: impl Fn(&str) -> Option<&'a str>,
     ) -> Result<Scheme, ConfigError> {
-        if let Some(missing) = self
-            .required_settings()
-            .find(|name| value_of(name).is_none())
-        {
-            return Err(ConfigError::new(format!(
-                "{name} needs {missing}, or any of its customers could send you events; put it \
+        let (settings, make) = match self.0.make {
+            Constructor::Plain(make) => return Ok(make()),
+            Constructor::WithSettings(settings, make) => (settings, make),
+        };
+        let values =
+            settings
+                .iter()
+                .map(|&(setting, example)| {
+                    match (value_of(setting), example) {
+            (None, Some(_)) => Err(ConfigError::new(format!(
+                "{name} needs {setting}, or any of its customers could send you events; put it \
                  next to preset = \"{name}\" in a scheme file, or call Scheme::{name}",
                 name = self.0.name,
             ))
-            .about(missing));
+            .about(setting)),
+            (value, _) => Ok(value.unwrap_or_default()),
         }
-        match self.0.make {
-            Constructor::Plain(make) => Ok(make()),
-            Constructor::WithSettings(settings, make) => {
-                let values = settings
-                    .iter()
-                    .map(|(name, _)| value_of(name).unwrap_or_default());
-                make(&values.collect::<Vec<&str>>())
-            }
-        }
+                });
+        make(&values.collect::<Result<Vec<_>, _>>()?)
     }
 
     fn settings(&self) -> &'static [(&'static str, Option<&'static str>)] {
@@ -205,9 +201,7 @@ impl Preset {
     }
 
     fn names(self) -> impl Iterator<Item = &'static str> {
-        [self.0.name]
-            .into_iter()
-            .chain(self.0.aliases.iter().copied())
+        iter::once(self.0.name).chain(self.0.aliases.iter().copied())
     }
 }
 

@@ -9,7 +9,8 @@ use http::{HeaderName, Method, Request};
 use zeroize::Zeroizing;
 
 use super::{
-    DedupKey, HandshakeRule, KeyNameRule, KeyRules, Part, Rule, SenderRetries, TimeFormat, Version,
+    DedupKey, HandshakeRule, KeyNameRule, KeyRules, Message, Part, Rule, SenderRetries, TimeFormat,
+    Version,
 };
 use crate::crypto::Encoding;
 use crate::delivery::json::Path;
@@ -68,14 +69,16 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    pub(crate) fn messages(&self) -> impl Iterator<Item = &Message> {
+        self.versions.iter().map(|version| &version.message)
+    }
+
     pub(crate) fn signs(&self, part: &Part) -> bool {
-        let mut versions = self.versions.iter();
-        versions.any(|version| version.message.has(part))
+        self.messages().any(|message| message.has(part))
     }
 
     pub(crate) fn signs_fields(&self) -> bool {
-        let mut versions = self.versions.iter();
-        versions.any(|version| version.message.fields().next().is_some())
+        self.messages().flat_map(Message::fields).next().is_some()
     }
 
     /// Whether a change to any byte of the body makes a request fail.
@@ -83,10 +86,7 @@ impl Spec {
         match &self.proof {
             SignatureLocation::Jwt { body_hash, .. } => body_hash.is_some(),
             SignatureLocation::Custom(_) => true,
-            _ => self
-                .versions
-                .iter()
-                .all(|version| version.message.has_body()),
+            _ => self.messages().all(Message::has_body),
         }
     }
 
@@ -95,10 +95,14 @@ impl Spec {
         self.timestamp.is_some() || self.required.iter().any(Rule::requires_expiry)
     }
 
+    #[inline]
+    pub(crate) fn time_place(&self) -> Option<&Place> {
+        self.timestamp.as_ref().map(|(place, _)| place)
+    }
+
     /// Where the timestamp is, if it is in a header.
     pub(crate) fn time_in_head(&self) -> Option<&Place> {
-        let place = self.timestamp.as_ref().map(|(place, _)| place);
-        place.filter(|place| place.is_in_head())
+        self.time_place().filter(|place| place.is_in_head())
     }
 
     pub(crate) fn id_in_head(&self) -> Option<&Place> {
@@ -113,10 +117,7 @@ impl Spec {
 
     /// Returns the bytes that separate a signed id from the next part of a message.
     pub(crate) fn id_separators(&self) -> Vec<u8> {
-        let messages = self.versions.iter().map(|version| &version.message);
-        let mut bytes: Vec<u8> = messages
-            .filter_map(|message| message.id_separator())
-            .collect();
+        let mut bytes: Vec<u8> = self.messages().filter_map(Message::id_separator).collect();
         bytes.dedup();
         bytes
     }
@@ -208,8 +209,6 @@ pub(crate) struct DirectAnswers {
     /// A plural phrase for people.
     pub(super) requests: String,
     pub(super) rule: Arc<dyn Fn(&Delivery) -> bool + Send + Sync>,
-    /// Whether the rule reads more than the JSON, so that a delivery must keep its head.
-    pub(super) reads_head: bool,
 }
 
 impl DirectAnswers {
@@ -220,7 +219,6 @@ impl DirectAnswers {
         Self {
             requests: requests.to_owned(),
             rule: Arc::new(rule),
-            reads_head: false,
         }
     }
 

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use zeroize::Zeroizing;
 
+use super::list::refused;
 use super::texts::{Purpose, SecretTexts, read_content};
 use crate::error::{Blame, ConfigError};
 use crate::observe::metrics;
@@ -103,9 +104,8 @@ impl SecretsFile {
                 .name("webhook-secrets".into())
                 .spawn(move || file.poll(&target, apply))
         });
-        spawned.map(drop).map_err(|error| {
-            ConfigError::new(format!("cannot watch {name}: {error}")).about("secrets")
-        })
+        spawned.map_err(|error| refused(format!("cannot watch {name}: {error}")))?;
+        Ok(())
     }
 
     fn poll<T>(mut self, target: &Weak<T>, apply: Apply<T>) {

@@ -12,8 +12,7 @@ use super::secret::{STRONG_KEY_BYTES, Secret};
 use super::texts::{Purpose, SecretTexts};
 use crate::error::{Blame, ConfigError};
 use crate::rejection::{Rejection, RejectionKind};
-use crate::scheme::KeyRules;
-use crate::scheme::Scheme;
+use crate::scheme::{KeyRules, Scheme};
 
 /// A list of secrets that you can change while the server is running.
 ///
@@ -191,19 +190,12 @@ impl Secrets {
     ) -> Result<(), ConfigError> {
         let new = parse(&self.0.rules, [new])?;
         warn_of_weak_key(&new);
-        let retire = |old: &Secret| Secret {
-            until: Some(
-                old.until
-                    .map_or(keep_old_until, |until| until.min(keep_old_until)),
-            ),
-            ..old.clone()
-        };
         self.0.list.rcu(|old| {
-            new.iter()
-                .cloned()
-                .chain(old.iter().map(retire))
-                .take(MAX_SECRETS)
-                .collect::<Vec<_>>()
+            let old = old
+                .iter()
+                .map(|old| old.clone().ending(Some(keep_old_until)));
+            let all = new.iter().cloned().chain(old);
+            all.take(MAX_SECRETS).collect::<Vec<_>>()
         });
         Ok(())
     }
@@ -261,11 +253,8 @@ pub trait IntoSecrets {
 
 impl<I: IntoIterator<Item: AsRef<str>>> IntoSecrets for I {
     fn into_source(self) -> Source {
-        Source::Texts(
-            self.into_iter()
-                .map(|text| Zeroizing::new(text.as_ref().to_owned()))
-                .collect(),
-        )
+        let texts = self.into_iter().map(|text| text.as_ref().to_owned());
+        Source::Texts(texts.map(Zeroizing::new).collect())
     }
 }
 
@@ -284,13 +273,10 @@ pub enum Source {
     Handle(Secrets),
 }
 
-impl Default for Source {
-    fn default() -> Self {
-        Self::Texts(Vec::new())
-    }
-}
-
 impl Source {
+    /// What a builder has that was given no secrets.
+    pub(crate) const NONE: Self = Self::Texts(Vec::new());
+
     pub(crate) fn resolve(self, scheme: &Scheme) -> Result<Secrets, ConfigError> {
         match self {
             Self::Texts(texts) => Secrets::new(scheme, texts),

@@ -24,21 +24,19 @@ pub(super) fn collect<'a, T>(
     noun: &str,
     results: impl Iterator<Item = (usize, Result<T, &'a str>)>,
 ) -> Result<Vec<T>, ConfigError> {
-    let list: Vec<T> = results
-        .take(MAX_SECRETS + 1)
-        .map(|(number, result)| {
-            result.map_err(|fault| {
-                ConfigError::new(format!("{noun} {number} {fault}")).about("secrets")
-            })
-        })
-        .collect::<Result<_, _>>()?;
-    ConfigError::ensure(!list.is_empty(), "there is no secret").about("secrets")?;
-    ConfigError::ensure(
-        list.len() <= MAX_SECRETS,
-        format_args!("there are over {MAX_SECRETS} secrets"),
-    )
-    .about("secrets")?;
-    Ok(list)
+    let mut list = Vec::new();
+    for (number, result) in results.take(MAX_SECRETS + 1) {
+        list.push(result.map_err(|fault| refused(format!("{noun} {number} {fault}")))?);
+    }
+    match list.len() {
+        0 => Err(refused("there is no secret")),
+        1..=MAX_SECRETS => Ok(list),
+        _ => Err(refused(format!("there are over {MAX_SECRETS} secrets"))),
+    }
+}
+
+pub(super) fn refused(cause: impl Into<String>) -> ConfigError {
+    ConfigError::new(cause).about("secrets")
 }
 
 /// Texts that could be secrets, with the numbers by which an error names them.
@@ -56,24 +54,16 @@ impl<'a> List<'a> {
     ) -> Result<Self, ConfigError> {
         let texts: Vec<(usize, &str)> = texts.map(|(number, text)| (number, trim(text))).collect();
         // Detects a quoted list, such as `"new,old"`, after it was split at the comma.
-        if let [(_, first), .., (_, last)] = texts[..] {
-            ConfigError::ensure(
-                !is_quoted(first, last),
-                "the secrets are still in quotes; remove them",
-            )
-            .about("secrets")?;
+        if matches!(texts[..], [(_, first), .., (_, last)] if is_quoted(first, last)) {
+            return Err(refused("the secrets are still in quotes; remove them"));
         }
         // Supabase shows `v1,whsec_...`. Split at the comma, `v1` would be a key of one byte.
         let is_label = |index: usize| matches!(texts[index..], [(_, label), (_, secret), ..] if pasted::is_label_of(label, secret));
-        let secrets = texts
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| !is_label(*index));
-        let cleaned = secrets.map(|(_, &(number, text))| {
-            (
-                number,
-                pasted::clean(rules, text).map(|text| (number, text)),
-            )
+        let secrets = (0..texts.len()).filter(|index| !is_label(*index));
+        let cleaned = secrets.map(|index| {
+            let (number, text) = texts[index];
+            let entry = pasted::clean(rules, text).map(|text| (number, text));
+            (number, entry)
         });
         Ok(Self {
             rules,
@@ -83,11 +73,7 @@ impl<'a> List<'a> {
     }
 
     pub(super) fn keys(&self) -> Result<Vec<Secret>, ConfigError> {
-        collect(
-            self.noun,
-            self.entries
-                .iter()
-                .map(|&(number, text)| (number, Secret::parse(self.rules, text))),
-        )
+        let parse = |&(number, text)| (number, Secret::parse(self.rules, text));
+        collect(self.noun, self.entries.iter().map(parse))
     }
 }

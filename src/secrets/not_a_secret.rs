@@ -6,6 +6,9 @@
 
 use serde::de::IgnoredAny;
 
+pub(super) const PEM_START: &str = "-----BEGIN ";
+pub(super) const PEM_END: &str = "-----END ";
+
 const SETTING: &str = "looks like a NAME=value setting, as in a .env file; give only the value";
 const JSON: &str = "looks like JSON; give only the value of the secret";
 const YAML: &str = "looks like YAML; give only the value of the secret";
@@ -37,7 +40,7 @@ const REFERENCES: [&str; 5] = [
 pub(super) fn fault_of(text: &str) -> Option<&'static str> {
     if is_placeholder(text) {
         Some(PLACEHOLDER)
-    } else if text.starts_with("-----BEGIN ") || text.starts_with("-----END ") {
+    } else if text.starts_with(PEM_START) || text.starts_with(PEM_END) {
         Some(PEM)
     } else if is_json(text) {
         Some(JSON)

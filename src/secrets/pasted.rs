@@ -1,10 +1,7 @@
 //! Finds the secret in what a person has pasted.
 
-use super::not_a_secret;
+use super::not_a_secret::{self, PEM_START};
 use crate::scheme::{KeyRules, SecretFormat};
-
-pub(super) const PEM_START: &str = "-----BEGIN ";
-pub(super) const PEM_END: &str = "-----END ";
 
 pub(super) fn is_pem(text: &str) -> bool {
     trim(text).starts_with(PEM_START)

@@ -7,7 +7,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use zeroize::Zeroizing;
 
 use super::pasted::{is_pem, strip_prefix};
-use crate::crypto::{CryptoKey, Fault, KeyKind, MacKey};
+use crate::crypto::{CryptoKey, Fault, Hash, KeyKind, MacKey};
 use crate::scheme::{KeyRules, SecretFormat};
 
 /// A shorter shared secret gets a warning, and answers no challenge.
@@ -21,7 +21,7 @@ pub(crate) struct Secret {
     /// One key for each way to interpret the secret's text, most likely first, and for each hash of
     /// the scheme.
     pub(crate) keys: Vec<CryptoKey>,
-    pub(super) until: Option<SystemTime>,
+    until: Option<SystemTime>,
     pub(crate) is_weak: bool,
 }
 
@@ -44,10 +44,9 @@ impl Secret {
             return CryptoKey::ed25519(&base64(key)?, private.is_some()).map(Self::of);
         }
         if rules.kind == KeyKind::Ed25519 {
-            let bytes = if rules.format == SecretFormat::Hex {
-                hex(text)?
-            } else {
-                base64(text)?
+            let bytes = match rules.format {
+                SecretFormat::Hex => hex(text)?,
+                _ => base64(text)?,
             };
             return CryptoKey::ed25519(&bytes, false).map(Self::of);
         }
@@ -82,12 +81,8 @@ impl Secret {
     pub(super) fn shared(rules: &KeyRules, readings: &[&[u8]]) -> Result<Self, Fault> {
         let keys = match rules.kind {
             KeyKind::Hmac(_) => {
-                let keys_of = |bytes| {
-                    rules
-                        .hashes
-                        .iter()
-                        .map(move |hash| CryptoKey::Mac(MacKey::new(*hash, bytes)))
-                };
+                let key = |hash: &Hash, bytes| CryptoKey::Mac(MacKey::new(*hash, bytes));
+                let keys_of = |bytes| rules.hashes.iter().map(move |hash| key(hash, bytes));
                 readings.iter().copied().flat_map(keys_of).collect()
             }
             KeyKind::Plain => readings
@@ -113,6 +108,12 @@ impl Secret {
             until: None,
             is_weak: false,
         }
+    }
+
+    /// Sets the time after which the secret is refused, unless it already has an earlier one.
+    pub(super) fn ending(mut self, until: Option<SystemTime>) -> Self {
+        self.until = self.until.into_iter().chain(until).min();
+        self
     }
 
     pub(crate) fn is_live(&self, now: SystemTime) -> bool {

@@ -6,13 +6,13 @@ use std::io::{self, Read};
 
 use zeroize::Zeroizing;
 
-use super::list::{List, collect};
-use super::pasted::{self, PEM_END, is_pem, strip_prefix, trim};
+use super::list::{List, collect, refused};
+use super::not_a_secret::PEM_END;
+use super::pasted::{self, is_pem, strip_prefix, trim};
 use super::{ambiguous, guessable};
 use crate::crypto::KeyKind;
 use crate::error::{Blame, ConfigError};
-use crate::scheme::KeyRules;
-use crate::scheme::Scheme;
+use crate::scheme::{KeyRules, Scheme};
 
 const MAX_FILE_BYTES: usize = 64 << 10;
 /// Says that the rest of the line is one secret. It is in the text, and not an option, so that it
@@ -66,11 +66,8 @@ impl SecretTexts {
     /// Fails for the same reasons as [`Secrets::from_file`](crate::Secrets::from_file), which also
     /// describes the format.
     pub fn from_reader(scheme: &Scheme, reader: impl Read) -> Result<Self, ConfigError> {
-        let content = read_content(reader).map_err(|error| ConfigError::new(error.to_string()));
-        let rules = &scheme.spec().key_rules;
-        content
-            .and_then(|content| Self::from_content(rules, &content, Purpose::Tool))
-            .about("secrets")
+        let content = read_content(reader).map_err(|error| refused(error.to_string()))?;
+        Self::from_content(&scheme.spec().key_rules, &content, Purpose::Tool).about("secrets")
     }
 
     /// Returns the text of each secret, without surrounding white space or `danger:`.
@@ -83,13 +80,10 @@ impl SecretTexts {
         name: &str,
         purpose: Purpose,
     ) -> Result<Self, ConfigError> {
-        let list = env::var(name)
-            .map(Zeroizing::new)
-            .map_err(|error| match error {
-                VarError::NotPresent => ConfigError::new(format!("{name} is not set")),
-                VarError::NotUnicode(_) => ConfigError::new(format!("{name} is not UTF-8")),
-            })
-            .about("secrets")?;
+        let list = Zeroizing::new(env::var(name).map_err(|error| match error {
+            VarError::NotPresent => refused(format!("{name} is not set")),
+            VarError::NotUnicode(_) => refused(format!("{name} is not UTF-8")),
+        })?);
         let texts = if rules.takes_pem && is_pem(&list) {
             Self::from_lines(rules, &list.replace(',', "\n"), purpose)
         } else {

@@ -60,22 +60,27 @@ impl<'a> Draft<'a> {
                 spec.name
             ))
         };
-        let time_text = spec
-            .timestamp
-            .as_ref()
-            .map(|(_, format)| write_time(*format, time));
+        let time_text = match spec.timestamp {
+            Some((_, format)) => write_time(format, time)?,
+            None => String::new(),
+        };
         let mut draft = Self {
             spec,
             json: json.transpose().map_err(not_json)?,
             request,
             endpoint_id,
             id,
-            time: time_text.transpose()?.unwrap_or_default(),
+            time: time_text,
             entries: Vec::new(),
             jwt_header: json!({ "typ": "JWT" }),
             claims: json!({}),
         };
-        draft.add_id_and_time()?;
+        if let Some(place) = spec.time_place() {
+            draft.time = draft.put_at(place, draft.time.clone())?;
+        }
+        if let Some(place) = &spec.id {
+            draft.id = draft.put_at(place, draft.id.clone())?;
+        }
         draft.add_required(time)?;
         if let Some(json) = &draft.json {
             *draft.request.body_mut() = json.to_string().into();
@@ -89,13 +94,11 @@ impl<'a> Draft<'a> {
         let newest = &keys[..1];
         match &spec.proof {
             SignatureLocation::Header(header) => {
-                let body = self.signed_body()?;
-                let signatures = self.signatures(keys, &body, 0)?;
+                let signatures = self.sign_body(keys)?;
                 self.put_entries(&header.name, signatures)?;
             }
             SignatureLocation::NumberedHeaders(Header { name: stem, .. }) => {
-                let body = self.signed_body()?;
-                for (number, signature) in (1..).zip(self.signatures(keys, &body, 0)?) {
+                for (number, signature) in (1..).zip(self.sign_body(keys)?) {
                     let name = Header::parse(&format!("{stem}{number}"))?.name;
                     self.put_entries(&name, vec![signature])?;
                 }
@@ -119,17 +122,6 @@ impl<'a> Draft<'a> {
         Ok(self.request)
     }
 
-    fn add_id_and_time(&mut self) -> Result<(), ConfigError> {
-        let spec = self.spec;
-        if let Some((place, _)) = &spec.timestamp {
-            self.time = self.put_at(place, self.time.clone())?;
-        }
-        if let Some(place) = &spec.id {
-            self.id = self.put_at(place, self.id.clone())?;
-        }
-        Ok(())
-    }
-
     /// Writes `text` at `place`, unless the body already has a value there. Returns the value that
     /// is now at `place`.
     fn put_at(&mut self, place: &Place, text: String) -> Result<String, ConfigError> {
@@ -148,10 +140,7 @@ impl<'a> Draft<'a> {
 
     fn add_required(&mut self, time: SystemTime) -> Result<(), ConfigError> {
         let spec = self.spec;
-        let of_version = spec
-            .versions
-            .first()
-            .map_or(&[][..], |version| &version.when);
+        let of_version = spec.versions.iter().take(1).flat_map(|first| &first.when);
         for rule in spec.required.iter().chain(of_version) {
             if let Some(text) = rule.example() {
                 self.put(&rule.field, text)?;
@@ -251,18 +240,18 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Returns the value of `{body}` in the message. If the scheme signs sorted forms and the body
-    /// is not a form, it first adds the body's hash to the URL.
-    fn signed_body(&mut self) -> Result<Bytes, ConfigError> {
+    /// Returns one entry for each key. If the scheme signs sorted forms and the body is not a form,
+    /// it first adds the body's hash to the URL.
+    fn sign_body(&mut self, keys: &[&CryptoKey]) -> Result<Vec<String>, ConfigError> {
         let Some(parameter) = &self.spec.sorted_form else {
-            return Ok(self.request.body().clone());
+            return self.signatures(keys, self.request.body(), 0);
         };
         if !Target::of(&self.request).is_form() {
             let query = format!("{parameter}={}", form::hash(self.request.body()));
             *self.request.uri_mut() = with_query(&self.request.uri().to_string(), &query)?;
         }
         let signed = form::signed_part(&Target::of(&self.request), self.request.body(), parameter);
-        signed.map(Bytes::from).map_err(refused)
+        self.signatures(keys, &signed.map_err(refused)?, 0)
     }
 
     /// One entry for each key, for the item of this index.
@@ -285,18 +274,14 @@ impl<'a> Draft<'a> {
             _ => None,
         };
         let items = fields.items(each).map_err(refused)?;
-        let origin = origin(spec, self.request.uri())?;
-        let url = origin.map(|origin| {
-            origin
-                .spellings(self.request.uri(), &spec.url_style)
-                .swap_remove(0)
-        });
+        let uri = self.request.uri();
+        let urls = origin(spec, uri)?.map(|origin| origin.spellings(uri, &spec.url_style));
         let values = Values {
             id: &self.id,
             timestamp: self.time.as_bytes(),
             body: signed_body,
             payload: json,
-            url: url.as_deref().unwrap_or_default(),
+            url: urls.as_ref().map_or("", |urls| &urls[0]),
             method: self.request.method().as_str(),
             endpoint_id: self.endpoint_id,
         };

@@ -7,11 +7,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 use super::convert;
 use super::draft::Draft;
 use super::test_event;
-use crate::crypto::{self, Encoding, KeyKind};
+use crate::crypto::{CryptoKey, Encoding, KeyKind};
 use crate::delivery::{CommitTracker, Delivery};
 use crate::error::{Blame, ConfigError};
 use crate::scheme::{Scheme, SecretFormat};
-use crate::secrets::{IntoSecrets, Secrets};
+use crate::secrets::{IntoSecrets, Secret, Secrets};
 use crate::store::Key;
 use crate::verify::Verifier;
 
@@ -75,11 +75,9 @@ impl Signer {
     /// Fails if there is no secret, or if a secret is malformed or is a public key.
     pub fn new(scheme: Scheme, secrets: impl IntoSecrets) -> Result<Self, ConfigError> {
         let secrets = secrets.into_source().resolve(&scheme)?;
-        let list = secrets.load();
+        let can_sign = |secret: &Secret| secret.keys.iter().all(CryptoKey::can_sign);
         ConfigError::ensure(
-            list.iter()
-                .flat_map(|secret| &secret.keys)
-                .all(crypto::CryptoKey::can_sign),
+            secrets.load().iter().all(can_sign),
             "a public key cannot sign; signing needs the whsk_ private key",
         )
         .about("secrets")?;
@@ -142,15 +140,7 @@ impl Signer {
     /// Returns a signer that gives its events this type.
     ///
     /// If the sender puts the type in the body, this affects only
-    /// [`sign_test_event`](Self::sign_test_event).
-    ///
-    /// ```
-    /// use tower_webhook::{Scheme, Signer};
-    ///
-    /// let signer = Signer::new(Scheme::github(), ["a test secret"])?.with_event_type("push");
-    /// assert_eq!(signer.sign("{}")?.headers()["x-github-event"], "push");
-    /// # Ok::<(), tower_webhook::ConfigError>(())
-    /// ```
+    /// [`sign_test_event`](Self::sign_test_event). [`Delivery::unsigned_event_type`] has an example.
     pub fn with_event_type(&self, event_type: impl Into<String>) -> Self {
         self.with(|signer| signer.event_type = Some(event_type.into()))
     }
@@ -218,8 +208,7 @@ impl Signer {
         let time = self.time();
         let secrets = self.secrets.load();
         let live = secrets.iter().filter(|secret| secret.is_live(time));
-        let mut keys: Vec<&crypto::CryptoKey> =
-            live.filter_map(|secret| secret.keys.first()).collect();
+        let mut keys: Vec<&CryptoKey> = live.filter_map(|secret| secret.keys.first()).collect();
         ConfigError::ensure(!keys.is_empty(), "no secret is valid at that time")
             .about("secrets")?;
         if !spec.signing_style.signs_with_all {

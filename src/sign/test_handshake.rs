@@ -54,16 +54,7 @@ impl Signer {
     ///
     /// The list omits a handshake that would make the endpoint call the sender, such as the one of
     /// SNS. It also omits a handshake that needs a [verify token](crate::Scheme::with_verify_token), if
-    /// the scheme has no token.
-    ///
-    /// ```
-    /// use tower_webhook::{Scheme, Signer};
-    ///
-    /// let handshakes = Signer::new(Scheme::dropbox(), ["a test secret"])?.handshakes()?;
-    /// assert_eq!(handshakes[0].request.method(), "GET");
-    /// assert_eq!(handshakes[0].answer.status(), 200);
-    /// # Ok::<(), tower_webhook::ConfigError>(())
-    /// ```
+    /// the scheme has no token. [`TestHandshake`] has an example.
     ///
     /// # Errors
     ///
@@ -90,10 +81,9 @@ impl Signer {
             });
         }
         if let Some(name) = &spec.challenge {
-            let mut fields = HandshakeDraft::default();
+            let mut request = HandshakeDraft::default().into_request(&self.url)?;
             let challenge = header_value("challenge", &random_text())?;
-            fields.headers.insert(name, challenge);
-            let request = fields.into_request(&self.url)?;
+            request.headers_mut().insert(name, challenge);
             // With a key pair, the challenge has a response only if the endpoint has an id.
             let answer = verifier.answer_handshake(&request);
             handshakes.extend(answer.map(|answer| TestHandshake {

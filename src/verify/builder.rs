@@ -8,8 +8,7 @@ use super::head::{HeadLimits, HeadReader};
 use super::url::Origin;
 use super::window::{Clock, Window};
 use crate::error::{Blame, ConfigError};
-use crate::scheme::Scheme;
-use crate::scheme::{Part, SignatureLocation};
+use crate::scheme::{Part, Scheme, SignatureLocation};
 use crate::secrets::{IntoSecrets, Source};
 
 impl Verifier {
@@ -24,7 +23,24 @@ impl Verifier {
 
     /// Creates a builder, to set options other than the defaults.
     pub fn builder(scheme: Scheme) -> VerifierBuilder {
-        VerifierBuilder::new(scheme)
+        VerifierBuilder {
+            secrets: None,
+            clock: Box::new(SystemTime::now),
+            window: scheme.spec().window,
+            limits: HeadLimits {
+                id_bytes: 256,
+                signature_bytes: 8 << 10,
+                entries: match scheme.spec().proof {
+                    SignatureLocation::NumberedHeaders(_) => 100,
+                    _ => 32,
+                },
+            },
+            origin: None,
+            added_prefix: String::new(),
+            endpoint_id: None,
+            answers_challenges: true,
+            scheme,
+        }
     }
 }
 
@@ -197,7 +213,7 @@ impl VerifierBuilder {
         let secrets = self
             .secrets
             .take()
-            .unwrap_or_default()
+            .unwrap_or(Source::NONE)
             .resolve(&self.scheme)?;
         let engine = self.engine()?;
         secrets.warn_of_weak_key();
@@ -205,28 +221,6 @@ impl VerifierBuilder {
             engine: Arc::new(engine),
             secrets,
         })
-    }
-
-    pub(crate) fn new(scheme: Scheme) -> Self {
-        Self {
-            secrets: None,
-            clock: Box::new(SystemTime::now),
-            window: scheme.spec().window,
-            limits: HeadLimits {
-                id_bytes: 256,
-                signature_bytes: 8 << 10,
-                entries: if matches!(scheme.spec().proof, SignatureLocation::NumberedHeaders(_)) {
-                    100
-                } else {
-                    32
-                },
-            },
-            origin: None,
-            added_prefix: String::new(),
-            endpoint_id: None,
-            answers_challenges: true,
-            scheme,
-        }
     }
 
     /// Builds everything except the secrets, because the layer may look those up for each request.
@@ -244,12 +238,9 @@ impl VerifierBuilder {
             ))
             .about("public_origin")
         };
+        let mut handshakes = spec.handshakes.iter();
         ConfigError::ensure(
-            cfg!(feature = "public-keys")
-                || spec
-                    .handshakes
-                    .iter()
-                    .all(|rule| rule.confirm_url.is_none()),
+            cfg!(feature = "public-keys") || handshakes.all(|rule| rule.confirm_url.is_none()),
             "confirm_url needs the `public-keys` feature of tower-webhook",
         )
         .about("handshakes")?;
@@ -266,7 +257,7 @@ impl VerifierBuilder {
             },
             reader: HeadReader::new(spec, self.limits, self.answers_challenges),
             origin: origin.transpose()?,
-            endpoint_id: endpoint_id.map(str::to_owned),
+            endpoint_id,
             keeps_headers: spec.keeps_headers || spec.dedup_key.has_closure(),
             credential_headers: spec.credential_headers().cloned().collect(),
             scheme: self.scheme,
@@ -283,12 +274,12 @@ impl fmt::Debug for VerifierBuilder {
 }
 
 /// Trims an endpoint id. One with a dot would make the signed message ambiguous.
-pub(crate) fn check_endpoint_id(id: &str) -> Result<&str, ConfigError> {
+pub(crate) fn check_endpoint_id(id: &str) -> Result<String, ConfigError> {
     let id = id.trim();
     ConfigError::ensure(
         !id.is_empty() && !id.contains('.'),
         "endpoint_id must not be empty or contain a dot",
     )
     .about("endpoint_id")?;
-    Ok(id)
+    Ok(id.to_owned())
 }

@@ -1,6 +1,6 @@
 //! The endpoint verification of Standard Webhooks.
 
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderValue, StatusCode};
 
 use super::engine::{Engine, Recipient};
 use super::handshake::HandshakeAnswer;
@@ -46,16 +46,11 @@ pub(crate) fn answer(
     };
     let proof = Encoding::Base64.encode(keyed(derived.as_bytes()).sign([challenge]).as_bytes());
 
-    let mut response = Response::default();
-    *response.status_mut() = StatusCode::NO_CONTENT;
     let value = HeaderValue::try_from(format!("{version},{proof}"))
         .expect("base64 is a valid header value");
-    response
-        .headers_mut()
-        .insert("webhook-challenge-response", value);
-    Ok(HandshakeAnswer {
-        response,
-        offered_secret: None,
-        confirm_url: None,
-    })
+    let mut answer = HandshakeAnswer::default();
+    *answer.response.status_mut() = StatusCode::NO_CONTENT;
+    let headers = answer.response.headers_mut();
+    headers.insert("webhook-challenge-response", value);
+    Ok(answer)
 }

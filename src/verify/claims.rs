@@ -25,12 +25,11 @@ pub(super) struct Claims<'a> {
 /// Whether a scheme has anything for `check` to do.
 #[inline]
 pub(super) fn are_checked_in(spec: &Spec) -> bool {
-    let time = spec.timestamp.as_ref().map(|(place, _)| place);
     !spec.required.is_empty()
         || spec.fetched_key.is_some()
         || matches!(spec.proof, SignatureLocation::Jwt { .. })
         || matches!(spec.id, Some(Place::Field(_)))
-        || matches!(time, Some(Place::Field(_)))
+        || matches!(spec.time_place(), Some(Place::Field(_)))
 }
 
 pub(super) fn check<'a>(
@@ -72,11 +71,9 @@ pub(super) fn check<'a>(
             return Err(Kind::BodyUnsigned.because(format!("the body's SHA-256 is not {claim}")));
         }
     }
-    claims.key = spec
-        .fetched_key
-        .as_ref()
-        .map(|rule| named_key(rule, fields))
-        .transpose()?;
+    if let Some(rule) = &spec.fetched_key {
+        claims.key = Some(named_key(rule, fields)?);
+    }
     Ok(claims)
 }
 

@@ -122,15 +122,13 @@ impl Engine {
         };
         let matches = match &self.origin {
             None => self.try_proof(&matcher, head, &body, &values)?,
-            Some(origin) => origin
-                .spellings(target.uri, &spec.url_style)
-                .iter()
-                .try_fold(0, |matches, url| {
-                    Ok::<_, Rejection>(
-                        matches
-                            | self.try_proof(&matcher, head, &body, &Values { url, ..values })?,
-                    )
-                })?,
+            Some(origin) => {
+                let mut matches = 0;
+                for url in &origin.spellings(target.uri, &spec.url_style) {
+                    matches |= self.try_proof(&matcher, head, &body, &Values { url, ..values })?;
+                }
+                matches
+            }
         };
         if matches == 0 {
             // An unknown tenant must look like a known one, so no hint may depend on a tenant's
@@ -218,13 +216,10 @@ impl Engine {
             Template::fill_first(spec.unsigned_event_type.as_slice(), |field| {
                 target.find(json, field)
             });
+        let head = self.keeps_headers.then_some(target);
         Some(Box::new(Extras {
-            headers: self
-                .keeps_headers
-                .then(|| self.without_credentials(target.headers)),
-            request_line: self
-                .keeps_headers
-                .then(|| (target.method.clone(), target.uri.clone())),
+            headers: head.map(|head| self.without_credentials(head.headers)),
+            request_line: head.map(|head| (head.method.clone(), head.uri.clone())),
             unsigned_event_type,
             payload,
         }))

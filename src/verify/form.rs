@@ -14,6 +14,8 @@ pub(crate) fn signed_part(
     body: &[u8],
     hash_parameter: &str,
 ) -> Result<Vec<u8>, Rejection> {
+    let unsigned =
+        |cause: &str| Err(Kind::BodyUnsigned.because(format!("{cause} {hash_parameter}")));
     // The signed URL decides which rule applies. The content type is not signed, so it can only
     // cause a rejection.
     let mut query = form_urlencoded::parse(target.uri.query().unwrap_or_default().as_bytes());
@@ -21,22 +23,16 @@ pub(crate) fn signed_part(
         // The message has no separator between the query and the form's fields, so an attacker
         // could make a field's text look like the parameter.
         if target.is_form() {
-            return Err(Kind::BodyUnsigned.because(format!(
-                "the body is a form, and the URL has {hash_parameter}"
-            )));
+            return unsigned("the body is a form, and the URL has");
         }
         return if signed_hash.eq_ignore_ascii_case(&hash(body)) {
             Ok(Vec::new())
         } else {
-            Err(Kind::BodyUnsigned.because(format!(
-                "the body's SHA-256 is not the URL's {hash_parameter}"
-            )))
+            unsigned("the body's SHA-256 is not the URL's")
         };
     }
     if !body.is_empty() && !target.is_form() {
-        return Err(Kind::BodyUnsigned.because(format!(
-            "the body is not a form, and the URL has no {hash_parameter}"
-        )));
+        return unsigned("the body is not a form, and the URL has no");
     }
 
     let mut fields: Vec<_> = form_urlencoded::parse(body).take(MAX_FIELDS + 1).collect();

@@ -18,6 +18,7 @@ use crate::secrets::Secret;
 pub(crate) const UNSIGNED_BODY_LIMIT: usize = 4 << 10;
 const MAX_ECHO_BYTES: usize = 512;
 
+#[derive(Default)]
 pub(crate) struct HandshakeAnswer {
     pub(crate) response: Response<Bytes>,
     pub(crate) offered_secret: Option<String>,
@@ -31,7 +32,7 @@ pub(crate) fn may_be_unsigned(spec: &Spec, target: &Target<'_>) -> bool {
     let may_hold = |rule: &Rule| match rule.field {
         Field::Form(_) if target.is_form() => true,
         Field::Json(_) | Field::OtherMember(_) => true,
-        _ => rule.accepts(target.find(&[], &rule.field)),
+        _ => rule.holds(target, &[]),
     };
     let mut handshakes = spec.handshakes.iter();
     handshakes.any(|handshake| !handshake.is_signed && handshake.when.iter().all(may_hold))
@@ -73,36 +74,29 @@ pub(crate) fn answer(
     body: &[u8],
     secret: Option<&Secret>,
 ) -> Result<HandshakeAnswer, Rejection> {
+    let text_of = |field| target.find(body, field).into_text();
     if let Some(field) = &rule.verify_token {
-        check_token(spec, field, target.find(body, field).into_text())?;
+        check_token(spec, field, text_of(field))?;
     }
-    let short_text = |field: &Field| {
+    let short_text = |field| {
         let is_plain = |text: &Cow<'_, str>| {
             (1..=MAX_ECHO_BYTES).contains(&text.len())
                 && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
         };
-        let text = target.find(body, field).into_text().filter(is_plain);
+        let text = text_of(field).filter(is_plain);
         text.map(String::from).ok_or_else(|| {
             refused(format!(
                 "{field} must be 1 to {MAX_ECHO_BYTES} printable ASCII characters"
             ))
         })
     };
-    let echo = rule
-        .echo
-        .as_ref()
-        .map(short_text)
-        .transpose()?
-        .unwrap_or_default();
+    let echo = rule.echo.as_ref().map_or(Ok(String::new()), short_text)?;
     let (content_type, text) = match &rule.json {
         Some(json) => ("application/json", fill(spec, json, &echo, secret)),
         None => ("text/plain", echo),
     };
     let confirm_url = rule.confirm_url.as_ref().map(|(field, pattern)| {
-        let url = target
-            .find(body, field)
-            .into_text()
-            .filter(|url| pattern.matches(url));
+        let url = text_of(field).filter(|url| pattern.matches(url));
         url.and_then(|url| https_url(&url))
             .ok_or_else(|| refused(format!("{field} is not a URL of this sender")))
     });
@@ -120,10 +114,7 @@ pub(crate) fn answer(
 }
 
 fn is_met(handshake: &HandshakeRule, target: &Target<'_>, body: &[u8]) -> bool {
-    handshake
-        .when
-        .iter()
-        .all(|rule| rule.accepts(target.find(body, &rule.field)))
+    handshake.when.iter().all(|rule| rule.holds(target, body))
 }
 
 fn check_token(spec: &Spec, field: &Field, shown: Option<Cow<'_, str>>) -> Result<(), Rejection> {
@@ -132,16 +123,9 @@ fn check_token(spec: &Spec, field: &Field, shown: Option<Cow<'_, str>>) -> Resul
         .as_ref()
         .ok_or_else(|| refused("this endpoint has no verify_token".into()))?;
     let shown = Signature::of_token(shown.unwrap_or_default().as_bytes());
-    if Signature::of_token(expected.as_bytes())
-        .matches(&shown)
-        .into()
-    {
-        Ok(())
-    } else {
-        Err(refused(format!(
-            "{field} is not this endpoint's verify_token"
-        )))
-    }
+    let is_right = bool::from(Signature::of_token(expected.as_bytes()).matches(&shown));
+    let wrong = || refused(format!("{field} is not this endpoint's verify_token"));
+    is_right.then_some(()).ok_or_else(wrong)
 }
 
 /// The echo goes in last, so that nothing in it is taken for a placeholder.

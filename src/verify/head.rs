@@ -105,16 +105,14 @@ impl HeadReader {
         let now = window.now();
         let signed_at = match (&spec.timestamp, time.place) {
             (_, Some(place)) if time.conflict => {
-                return Err(Kind::TimestampMalformed
-                    .because(format!("{place} appears twice, with different values")));
+                return Err(hints::repeated(Kind::TimestampMalformed, place));
             }
             (Some(timestamp), Some(_)) => Some(window.check(timestamp, time.value, now)?),
             _ => None,
         };
         let id = match id.place {
             Some(place) if id.conflict => {
-                return Err(Kind::IdMalformed
-                    .because(format!("{place} appears twice, with different values")));
+                return Err(hints::repeated(Kind::IdMalformed, place));
             }
             Some(place) => self.check_id(spec, place, id.value)?,
             None => None,
@@ -180,11 +178,9 @@ impl HeadReader {
                 Ok(None)
             };
         };
-        if id.len() > self.limits.id_bytes {
-            return Err(malformed(&format!(
-                "has over {} bytes",
-                self.limits.id_bytes
-            )));
+        let limit = self.limits.id_bytes;
+        if id.len() > limit {
+            return Err(malformed(&format!("has over {limit} bytes")));
         }
         let is_in_id = |byte: &&u8| memchr::memchr(**byte, id).is_some();
         if let Some(separator) = self.id_separators.iter().find(is_in_id) {
@@ -224,10 +220,7 @@ fn read_token_or_jwt<'a>(
     offers: &mut Offers,
 ) -> Result<Option<Box<Jwt<'a>>>, Rejection> {
     if lines.iter().any(|line| Some(line) != lines.first()) {
-        return Err(Kind::SignatureMalformed.because(format!(
-            "{} appears twice, with different values",
-            spec.proof
-        )));
+        return Err(hints::repeated(Kind::SignatureMalformed, &spec.proof));
     }
     let first = lines.first().zip(spec.versions.first());
     let text = first.and_then(|(line, version)| Some((version, entries::whole(line, version)?)));

@@ -1,5 +1,7 @@
 //! Rejections that say what the operator should look at.
 
+use std::fmt::Display;
+
 use http::header::CONTENT_ENCODING;
 
 use crate::delivery::Target;
@@ -11,9 +13,14 @@ pub(super) fn missing(spec: &Spec, target: &Target<'_>) -> Rejection {
     let hints = spec
         .hints
         .iter()
-        .filter(|(rule, _)| rule.accepts(target.find(&[], &rule.field)));
+        .filter(|(rule, _)| rule.holds(target, &[]));
     let hints: String = hints.flat_map(|(_, text)| ["; ", text]).collect();
     Kind::SignatureMissing.because(format!("{} is missing{hints}", spec.proof))
+}
+
+#[cold]
+pub(super) fn repeated(kind: Kind, place: &dyn Display) -> Rejection {
+    kind.because(format!("{place} appears twice, with different values"))
 }
 
 #[cold]

@@ -26,6 +26,5 @@ pub use self::builder::VerifierBuilder;
 pub(crate) use self::builder::check_endpoint_id;
 pub(crate) use self::engine::{Engine, Recipient};
 pub(crate) use self::fields::Fields;
-
 pub(crate) use self::head::{Head, RequestKind};
 pub use self::verifier::Verifier;

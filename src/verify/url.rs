@@ -19,14 +19,13 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub(super) fn parse(text: &str, added_prefix: &str) -> Result<Self, ConfigError> {
-        let uri = text.trim().parse::<Uri>().ok();
-        let uri = uri.filter(|uri| uri.query().is_none() && !text.contains('#'));
-        let origin = uri.as_ref().and_then(Self::of).zip(uri.as_ref());
-        let (origin, uri) = origin.ok_or_else(|| {
-            ConfigError::new(
-                "public_origin must be a scheme and a host, with no query and no user, such as https://example.com",
-            ).about("public_origin")
-        })?;
+        let invalid = || {
+            let cause = "public_origin must be a scheme and a host, with no query and no user, such as https://example.com";
+            ConfigError::new(cause).about("public_origin")
+        };
+        let uri: Uri = text.trim().parse().map_err(|_| invalid())?;
+        let origin = Self::of(&uri).filter(|_| uri.query().is_none() && !text.contains('#'));
+        let origin = origin.ok_or_else(invalid)?;
         let added_prefix = added_prefix.trim().trim_end_matches('/');
         ConfigError::ensure(
             added_prefix.is_empty() || added_prefix.starts_with('/'),
@@ -88,12 +87,9 @@ impl Origin {
         }
         let mut targets = vec![target.clone()];
         if let Some((path, query)) = target.split_once('?') {
-            let others = [query.replace("%27", "'"), query.replace('\'', "%27")].into_iter();
-            targets.extend(
-                others
-                    .filter(|other| other != query)
-                    .map(|other| format!("{path}?{other}")),
-            );
+            for other in [query.replace("%27", "'"), query.replace('\'', "%27")] {
+                targets.extend((other != query).then(|| format!("{path}?{other}")));
+            }
         }
         let origins = [&self.given, &self.other_port];
         let urls = targets

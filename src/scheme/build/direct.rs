@@ -5,17 +5,20 @@ use crate::scheme::description::Description;
 use crate::scheme::spec::DirectAnswers;
 use crate::scheme::{Condition, Rule};
 
-pub(super) fn answers(description: &Description) -> Result<Option<DirectAnswers>, ConfigError> {
-    let when = rules("direct_answers_when", &description.direct_answers_when)?;
-    let unless = rules("direct_answers_unless", &description.direct_answers_unless)?;
+/// Also returns whether the rule reads more than the JSON, so that a delivery must keep its head.
+pub(super) fn answers(
+    description: &Description,
+) -> Result<(Option<DirectAnswers>, bool), ConfigError> {
+    let when = rules(&description.direct_answers_when).in_field("direct_answers_when")?;
+    let unless = rules(&description.direct_answers_unless).in_field("direct_answers_unless")?;
     let is_default = description.direct_answers == Some(true);
     ConfigError::ensure(is_default || unless.is_empty(), "it needs direct_answers")
         .in_field("direct_answers_unless")?;
     if !is_default && when.is_empty() {
-        return Ok(None);
+        return Ok((None, false));
     }
     if is_default && unless.is_empty() {
-        return Ok(Some(DirectAnswers::all()));
+        return Ok((Some(DirectAnswers::all()), false));
     }
     let requests = description.direct_requests.as_deref();
     let requests = requests.unwrap_or("the requests that the scheme's conditions select");
@@ -27,18 +30,14 @@ pub(super) fn answers(description: &Description) -> Result<Option<DirectAnswers>
         let holds = |rule: &Rule| rule.accepts(delivery.verified().find(&rule.field));
         when.iter().any(holds) || (is_default && !unless.iter().any(holds))
     });
-    Ok(Some(DirectAnswers {
-        reads_head,
-        ..direct
-    }))
+    Ok((Some(direct), reads_head))
 }
 
-fn rules(name: &str, conditions: &[Condition]) -> Result<Vec<Rule>, ConfigError> {
+fn rules(conditions: &[Condition]) -> Result<Vec<Rule>, ConfigError> {
     let rules = conditions.iter().map(|condition| {
         let rule = condition.rule()?;
         ConfigError::ensure(!rule.field.is_in_jwt(), "the condition cannot read a JWT")?;
         Ok(rule)
     });
-    let rules: Result<_, ConfigError> = rules.collect();
-    rules.in_field(name)
+    rules.collect()
 }

@@ -23,14 +23,11 @@ pub(super) fn scheme(description: &Description) -> Result<Scheme, ConfigError> {
     let proof = signature::proof(description)?;
     let versions = signature::versions(description, &proof)?;
     let key_rules = signature::key_rules(description, &versions)?;
-    let has_hmac = key_rules.hmac().is_some();
-    let handshakes = description
-        .handshakes
-        .iter()
-        .map(|handshake| handshake.rule(has_hmac));
-    let handshakes: Vec<HandshakeRule> = handshakes
-        .collect::<Result<_, _>>()
-        .in_field("handshakes")?;
+    let handshakes = description.handshakes.iter();
+    let handshakes =
+        handshakes.map(|handshake| handshake.rule(key_rules.has_hmac()).in_field("handshakes"));
+    let handshakes: Vec<_> = handshakes.collect::<Result<_, _>>()?;
+
     let hints = description
         .hints
         .iter()
@@ -40,10 +37,7 @@ pub(super) fn scheme(description: &Description) -> Result<Scheme, ConfigError> {
     let unsigned_event_type = description.unsigned_event_type.as_ref();
     let unsigned_event_type = unsigned_event_type.map(|text| places::template(description, text));
 
-    let direct_answers = direct::answers(description)?;
-    let reads_head = direct_answers
-        .as_ref()
-        .is_some_and(|direct| direct.reads_head);
+    let (direct_answers, reads_head) = direct::answers(description)?;
 
     let spec = Spec {
         name: description.name.clone(),
@@ -117,17 +111,12 @@ fn event_types(description: &Description) -> Result<Arc<[Template]>, ConfigError
 }
 
 fn dedup_key(description: &Description) -> DedupKey {
-    let key = description.dedup_key.clone().unwrap_or_else(DedupKey::id);
-    let key = description
-        .dedup_within
-        .iter()
-        .cloned()
-        .fold(key, DedupKey::within);
-    description
-        .dedup_unless
-        .iter()
-        .cloned()
-        .fold(key, DedupKey::unless)
+    let mut key = description.dedup_key.clone().unwrap_or_else(DedupKey::id);
+    if let Some(app) = &description.dedup_within {
+        key = key.within(app.clone());
+    }
+    let exceptions = description.dedup_unless.iter().cloned();
+    exceptions.fold(key, DedupKey::unless)
 }
 
 /// The methods of deliveries, and then those of handshakes.

@@ -8,31 +8,25 @@ use crate::error::{Blame, ConfigError};
 use crate::scheme::description::Description;
 use crate::scheme::{Place, TimeFormat};
 
-type Parse = fn(&Description, &str) -> Result<Place, ConfigError>;
-
 pub(super) fn timestamp(
     description: &Description,
 ) -> Result<Option<(Place, TimeFormat)>, ConfigError> {
-    let choices: [(&str, &Option<String>, Parse); 4] = [
-        ("timestamp_header", &description.timestamp_header, in_header),
-        ("timestamp_field", &description.timestamp_field, in_entry),
-        ("timestamp_json", &description.timestamp_json, in_json),
-        ("timestamp_claim", &description.timestamp_claim, in_claim),
+    let choices = [
+        ("timestamp_header", &description.timestamp_header),
+        ("timestamp_field", &description.timestamp_field),
+        ("timestamp_json", &description.timestamp_json),
+        ("timestamp_claim", &description.timestamp_claim),
     ];
     let format = description.timestamp_format.unwrap_or(TimeFormat::Seconds);
     Ok(only(description, &choices)?.map(|place| (place, format)))
 }
 
 pub(super) fn id(description: &Description) -> Result<Option<Place>, ConfigError> {
-    let choices: [(&str, &Option<String>, Parse); 4] = [
-        ("id_header", &description.id_header, in_header),
-        ("id_field", &description.id_field, in_entry),
-        ("id_json", &description.id_json, in_json),
-        (
-            "unsigned_id_header",
-            &description.unsigned_id_header,
-            in_header,
-        ),
+    let choices = [
+        ("id_header", &description.id_header),
+        ("id_field", &description.id_field),
+        ("id_json", &description.id_json),
+        ("unsigned_id_header", &description.unsigned_id_header),
     ];
     only(description, &choices)
 }
@@ -62,37 +56,31 @@ pub(super) fn template(description: &Description, text: &str) -> Result<Template
 
 fn only(
     description: &Description,
-    choices: &[(&str, &Option<String>, Parse)],
+    choices: &[(&str, &Option<String>)],
 ) -> Result<Option<Place>, ConfigError> {
     let mut given = choices
         .iter()
-        .filter_map(|(name, text, parse)| Some((*name, text.as_deref()?, parse)));
+        .filter_map(|(name, text)| Some((*name, text.as_deref()?)));
     match (given.next(), given.next()) {
         (None, _) => Ok(None),
-        (Some((name, text, parse)), None) => parse(description, text).in_field(name).map(Some),
+        (Some((name, text)), None) => place(description, name, text).in_field(name).map(Some),
         (Some((first, ..)), Some((second, ..))) => Err(ConfigError::new(format!(
             "give {first} or {second}, not both"
         ))),
     }
 }
 
-fn in_header(description: &Description, name: &str) -> Result<Place, ConfigError> {
-    header(description, name).map(Place::Header)
-}
-
-fn in_entry(_: &Description, name: &str) -> Result<Place, ConfigError> {
-    ConfigError::ensure(
-        name.parse::<HeaderName>().is_ok(),
-        format_args!("{name:?} is not a field name; for t=123 the name is \"t\""),
-    )?;
-    Ok(Place::Entry(name.to_owned()))
-}
-
-fn in_json(_: &Description, pointer: &str) -> Result<Place, ConfigError> {
-    Ok(Place::Field(Field::Json(Path::parse(pointer)?)))
-}
-
-fn in_claim(description: &Description, name: &str) -> Result<Place, ConfigError> {
-    ConfigError::ensure(description.jwt, "it needs jwt")?;
-    Ok(Place::Field(Field::Claim(Path::member(name))))
+fn place(description: &Description, setting: &str, text: &str) -> Result<Place, ConfigError> {
+    match setting {
+        "timestamp_field" | "id_field" if text.parse::<HeaderName>().is_err() => {
+            Err(ConfigError::new(format!(
+                "{text:?} is not a field name; for t=123 the name is \"t\""
+            )))
+        }
+        "timestamp_field" | "id_field" => Ok(Place::Entry(text.to_owned())),
+        "timestamp_json" | "id_json" => Ok(Place::Field(Field::Json(Path::parse(text)?))),
+        "timestamp_claim" if !description.jwt => Err(ConfigError::new("it needs jwt")),
+        "timestamp_claim" => Ok(Place::Field(Field::Claim(Path::member(text)))),
+        _ => header(description, text).map(Place::Header),
+    }
 }

@@ -33,7 +33,7 @@ pub(super) fn check(spec: &Spec, description: &Description) -> Result<(), Config
     )
     .in_field("danger_no_timestamp")?;
     for version in &spec.versions {
-        let time = spec.timestamp.as_ref().map(|(place, _)| place);
+        let time = spec.time_place();
         check_signed(spec, &version.message, "timestamp", time, &Part::Timestamp)?;
         let id = spec.id.as_ref().filter(|_| spec.id_is_signed);
         check_signed(spec, &version.message, "id", id, &Part::Id)?;
@@ -50,16 +50,12 @@ pub(super) fn check(spec: &Spec, description: &Description) -> Result<(), Config
     )
     .about("payload_field")?;
     ConfigError::ensure(
-        spec.sorted_form.is_none()
-            || spec
-                .versions
-                .iter()
-                .all(|version| version.message.has(&Part::Url)),
+        spec.sorted_form.is_none() || spec.messages().all(|message| message.has(&Part::Url)),
         "the body's hash is in the URL, so the message needs {url}",
     )
     .in_field("sorted_form")?;
     ConfigError::ensure(
-        spec.challenge.is_none() || spec.key_rules.hmac().is_some(),
+        spec.challenge.is_none() || spec.key_rules.has_hmac(),
         "it needs an HMAC",
     )
     .in_field("standard_challenge")
@@ -125,12 +121,8 @@ fn check_required(spec: &Spec) -> Result<(), ConfigError> {
             is_jwt || !field.is_in_jwt(),
             format_args!("{field} needs jwt"),
         )?;
-        let is_in = |message: &Message| {
-            message
-                .fields()
-                .any(|signed| signed.to_string() == field.to_string())
-        };
-        let is_in_all = !has_items && spec.versions.iter().all(|version| is_in(&version.message));
+        let is_same = |signed: &Field| signed.to_string() == field.to_string();
+        let is_in_all = !has_items && spec.messages().all(|message| message.fields().any(is_same));
         ConfigError::ensure(
             !field.is_in_body() || spec.signs_body() || is_in_all,
             format_args!("{field} is not signed, so anyone could set it"),
@@ -165,14 +157,14 @@ fn check_prefix(spec: &Spec, prefix: &str) -> Result<(), ConfigError> {
 }
 
 fn check_places(spec: &Spec) -> Result<(), ConfigError> {
+    let has_entries = matches!(
+        spec.proof,
+        SignatureLocation::Header(_) | SignatureLocation::NumberedHeaders(_)
+    );
     let mut taken = vec![spec.proof.to_string()];
     for place in spec.time_in_head().into_iter().chain(&spec.id) {
         ConfigError::ensure(
-            !matches!(place, Place::Entry(_))
-                || matches!(
-                    spec.proof,
-                    SignatureLocation::Header(_) | SignatureLocation::NumberedHeaders(_)
-                ),
+            has_entries || !matches!(place, Place::Entry(_)),
             format_args!("{place} needs a signature_header that contains entries"),
         )
         .about("signature_header")?;

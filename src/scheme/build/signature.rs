@@ -16,15 +16,9 @@ use crate::scheme::{
 const MAX_VERSIONS: usize = 8;
 
 pub(super) fn proof(description: &Description) -> Result<SignatureLocation, ConfigError> {
-    let Description {
-        signature_header,
-        signature_json,
-        custom_check,
-        jwt,
-        ..
-    } = description;
+    let (jwt, signature_json) = (description.jwt, &description.signature_json);
     ConfigError::ensure(
-        *jwt || description.body_hash_claim.is_none(),
+        jwt || description.body_hash_claim.is_none(),
         "body_hash_claim needs jwt",
     )
     .about("body_hash_claim")?;
@@ -35,13 +29,15 @@ pub(super) fn proof(description: &Description) -> Result<SignatureLocation, Conf
     .about("for_each")?;
     let is_token = algorithm(description).key_kind() == KeyKind::Plain;
     let header = |name: &str| places::header(description, name).in_field("signature_header");
-    match (signature_header, &signature_json[..], custom_check) {
-        (Some(name), [], None) if *jwt => Ok(SignatureLocation::Jwt {
+    let body_hash = description.body_hash_claim.as_deref().map(Path::member);
+    match (
+        &description.signature_header,
+        &signature_json[..],
+        &description.custom_check,
+    ) {
+        (Some(name), [], None) if jwt => Ok(SignatureLocation::Jwt {
             header: header(name)?,
-            body_hash: description
-                .body_hash_claim
-                .as_ref()
-                .map(|name| Field::Claim(Path::member(name))),
+            body_hash: body_hash.map(Field::Claim),
         }),
         (Some(name), [], None) if is_token => header(name).map(SignatureLocation::Token),
         (Some(name), [], None) => match name.trim().strip_suffix("{n}") {
@@ -79,7 +75,8 @@ pub(super) fn versions(
         when: Vec::new(),
         endpoint_id: None,
     };
-    let has_messages = description.message.is_some() || !description.versions.is_empty();
+    let has_message = description.message.is_some();
+    let has_messages = has_message || !description.versions.is_empty();
     match proof {
         SignatureLocation::Token(_)
         | SignatureLocation::Jwt { .. }
@@ -89,11 +86,7 @@ pub(super) fn versions(
             return Err(ConfigError::new(
                 "a token, a JWT and verify_with take no message and no versions",
             )
-            .about(if description.message.is_some() {
-                "message"
-            } else {
-                "versions"
-            }));
+            .about(if has_message { "message" } else { "versions" }));
         }
         SignatureLocation::Custom(_) => return Ok(Vec::new()),
         SignatureLocation::Token(_) => return Ok(vec![first(Message::default())]),
@@ -135,13 +128,11 @@ pub(super) fn versions(
     // One key pair may serve many endpoints. If signatures with and without the endpoint id were
     // both accepted, the owner of another endpoint could remove the signature that has the id from
     // a delivery, and replay the delivery here.
-    if versions
-        .iter()
-        .any(|version| version.message.has(&Part::EndpointId))
-    {
+    let signs_endpoint = |version: &Version| version.message.has(&Part::EndpointId);
+    if versions.iter().any(signs_endpoint) {
         for version in &mut versions {
             let is_ed25519 = version.algorithm.key_kind() == KeyKind::Ed25519;
-            version.endpoint_id = is_ed25519.then(|| version.message.has(&Part::EndpointId));
+            version.endpoint_id = is_ed25519.then(|| signs_endpoint(version));
         }
     }
     Ok(versions)
@@ -176,26 +167,19 @@ pub(super) fn key_rules(
         "it needs an ECDSA or RSA algorithm",
     )
     .in_field("fetched_key")?;
-    let default_format = if kind == KeyKind::Ed25519 {
-        SecretFormat::Hex
-    } else {
-        SecretFormat::Text
-    };
-    let format = description.secret_format.unwrap_or(default_format);
+    let format = description.secret_format.unwrap_or(match kind {
+        KeyKind::Ed25519 => SecretFormat::Hex,
+        _ => SecretFormat::Text,
+    });
     ConfigError::ensure(
         kind != KeyKind::Ed25519 || matches!(format, SecretFormat::Hex | SecretFormat::Base64),
         "an Ed25519 key must be in hex or base64",
     )
     .in_field("secret_format")?;
-    let prefixes = description
-        .refuse_secret_prefixes
-        .iter()
-        .flat_map(|lookalike| &lookalike.prefixes);
-    ConfigError::ensure(
-        !prefixes.into_iter().any(String::is_empty),
-        "a prefix is empty",
-    )
-    .in_field("refuse_secret_prefixes")?;
+    let lookalikes = description.refuse_secret_prefixes.iter();
+    let mut prefixes = lookalikes.flat_map(|lookalike| &lookalike.prefixes);
+    ConfigError::ensure(!prefixes.any(String::is_empty), "a prefix is empty")
+        .in_field("refuse_secret_prefixes")?;
     Ok(KeyRules {
         kind,
         hashes,

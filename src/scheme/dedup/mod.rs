@@ -217,17 +217,18 @@ impl DedupKey {
 
     /// All places, also those inside another one.
     fn places(&self) -> Vec<&KeyPlace> {
-        let places = self.0.iter().flat_map(|place| {
-            let inner = match place {
-                KeyPlace::Joined(parts) => parts.iter().collect(),
-                KeyPlace::Within { key, app } => vec![key, app],
-                _ => Vec::new(),
-            };
-            [place]
-                .into_iter()
-                .chain(inner.into_iter().flat_map(Self::places))
-        });
-        places.collect()
+        let mut places = Vec::new();
+        for place in &self.0 {
+            places.push(place);
+            match place {
+                KeyPlace::Joined(parts) => places.extend(parts.iter().flat_map(Self::places)),
+                KeyPlace::Within { key, app } => {
+                    places.extend([key.places(), app.places()].concat())
+                }
+                _ => {}
+            }
+        }
+        places
     }
 }
 

@@ -26,9 +26,8 @@ impl Scheme {
     pub fn bitbucket() -> Self {
         body_only("bitbucket", "x-hub-signature")
             .signature_prefix("sha256=")
-            .unsigned_event_type("header:x-event-key")
+            .type_header("x-event-key", "diagnostics:ping")
             .sender_retries(Sometimes)
-            .test_header("x-event-key", "diagnostics:ping")
             .preset()
     }
 
@@ -55,13 +54,11 @@ impl Scheme {
         body_only("gitea", "x-gitea-signature")
             .message("{payload}")
             .payload_field("payload")
-            .unsigned_id_header("x-gitea-delivery")
-            .dedup_key(DedupKey::id())
-            .unsigned_event_type("header:x-gitea-event")
+            .keyed_by_header("x-gitea-delivery")
+            .type_header("x-gitea-event", "push")
             .body_limit(25 * MIB)
             .deadline(secs(5))
             .sender_retries(Never)
-            .test_header("x-gitea-event", "push")
             .test_event(r#"{"ref":"refs/heads/test","commits":[{"message":"Hello"}]}"#)
             .preset()
     }
@@ -76,10 +73,9 @@ impl Scheme {
             .payload_field("payload")
             .unsigned_id_header("x-github-delivery")
             .dedup_key(DedupKey::id().within(DedupKey::header("x-github-hook-id")))
-            .unsigned_event_type("header:x-github-event")
+            .type_header("x-github-event", "ping")
             .body_limit(25 * MIB)
             .sender_retries(Never)
-            .test_header("x-github-event", "ping")
             .test_event(r#"{"zen":"Hello","hook_id":1}"#)
             .preset()
     }
@@ -170,9 +166,8 @@ impl Scheme {
             .body_hash_claim("sha256")
             .require(Condition::is("claim:iss", "netlify"))
             .danger_no_timestamp()
-            .unsigned_event_type("header:x-netlify-event")
+            .type_header("x-netlify-event", "deploy_created")
             .sender_retries(Unknown)
-            .test_header("x-netlify-event", "deploy_created")
             .test_event(r#"{"id":"{id}","state":"ready","title":"Hello"}"#)
             .preset()
     }
@@ -228,8 +223,7 @@ impl Scheme {
     /// Returns the scheme for Razorpay. The dedup key is the event id, which is not signed.
     pub fn razorpay() -> Self {
         body_only("razorpay", "x-razorpay-signature")
-            .unsigned_id_header("x-razorpay-event-id")
-            .dedup_key(DedupKey::id())
+            .keyed_by_header("x-razorpay-event-id")
             .event_type("/event")
             .deadline(secs(5))
             .test_event(r#"{"entity":"event","event":"webhook.test","created_at":{seconds},"payload":{"message":"Hello"}}"#)
@@ -258,9 +252,8 @@ impl Scheme {
     pub fn shopify() -> Self {
         body_only("shopify", "x-shopify-hmac-sha256")
             .encoding(Base64)
-            .unsigned_id_header("x-shopify-webhook-id")
-            .dedup_key(DedupKey::id())
-            .unsigned_event_type("header:x-shopify-topic")
+            .keyed_by_header("x-shopify-webhook-id")
+            .type_header("x-shopify-topic", "webhook/test")
             .header_alias("x-shopify-hmac-sha256", "shopify-hmac-sha256")
             .header_alias("x-shopify-webhook-id", "shopify-webhook-id")
             .header_alias("x-shopify-topic", "shopify-topic")
@@ -275,7 +268,6 @@ impl Scheme {
                 ["shpat_"],
                 "is a Shopify access token; copy the app's client secret",
             )
-            .test_header("x-shopify-topic", "webhook/test")
             .test_event(r#"{"id":1,"note":"Hello"}"#)
             .preset()
     }

@@ -59,6 +59,17 @@ const fn days(days: u64) -> Duration {
 }
 
 impl SchemeBuilder {
+    /// The event type is in this unsigned header, in which a signer sends `example`.
+    fn type_header(self, name: &str, example: &str) -> Self {
+        self.unsigned_event_type(&format!("header:{name}"))
+            .test_header(name, example)
+    }
+
+    /// The id in this unsigned header is the dedup key.
+    fn keyed_by_header(self, name: &str) -> Self {
+        self.unsigned_id_header(name).dedup_key(DedupKey::id())
+    }
+
     fn preset(self) -> Scheme {
         self.build().expect("the tests build every preset")
     }

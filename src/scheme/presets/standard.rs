@@ -22,9 +22,7 @@ impl Scheme {
     /// Returns the scheme for Anthropic, which uses Standard Webhooks with the event type inside
     /// `data`.
     pub fn anthropic() -> Self {
-        standard("anthropic")
-            .event_type("/data/type")
-            .or_event_type("/type")
+        with_type_at(standard("anthropic"), "/data/type")
             .refuse_secret_prefixes(
                 ["sk-ant-"],
                 "is an API key; copy the endpoint's signing secret",
@@ -41,9 +39,7 @@ impl Scheme {
     /// It uses Standard Webhooks, with bodies of up to 25 MiB. For GitLab's older secret token, use
     /// [`gitlabtoken`](Self::gitlabtoken).
     pub fn gitlab() -> Self {
-        standard("gitlab")
-            .event_type("/object_kind")
-            .or_event_type("/type")
+        with_type_at(standard("gitlab"), "/object_kind")
             .unsigned_event_type("header:x-gitlab-event")
             .body_limit(25 * MIB)
             .deadline(secs(10))
@@ -58,19 +54,13 @@ impl Scheme {
 
     /// Returns the scheme for Guesty, which uses Standard Webhooks with the event type in `event`.
     pub fn guesty() -> Self {
-        standard("guesty")
-            .event_type("/event")
-            .or_event_type("/type")
-            .preset()
+        with_type_at(standard("guesty"), "/event").preset()
     }
 
     /// Returns the scheme for incident.io, which uses Standard Webhooks with the event type in
     /// `event_type`.
     pub fn incidentio() -> Self {
-        standard("incidentio")
-            .event_type("/event_type")
-            .or_event_type("/type")
-            .preset()
+        with_type_at(standard("incidentio"), "/event_type").preset()
     }
 
     /// Returns the scheme for Lithic, which uses Standard Webhooks with the event type in
@@ -79,9 +69,7 @@ impl Scheme {
     /// An inbox does not store requests for approval, because the handler's response decides them.
     /// The scheme's [`name`](Self::name) is `standard`.
     pub fn lithic() -> Self {
-        shared_standard()
-            .event_type("/event_type")
-            .or_event_type("/type")
+        with_type_at(shared_standard(), "/event_type")
             .direct_answers_when(Condition::ends_with("/event_type", "approval_request"))
             .direct_requests("requests whose type ends in `approval_request`")
             .test_event(r#"{"event_type":"webhook.test","created":"{time}","memo":"Hello"}"#)
@@ -118,10 +106,7 @@ impl Scheme {
     ///
     /// The event type is the body's `source`, `object_type` and `action`, joined by dots.
     pub fn stytch() -> Self {
-        standard("stytch")
-            .event_type("{/source}.{/object_type}.{/action}")
-            .or_event_type("/type")
-            .preset()
+        with_type_at(standard("stytch"), "{/source}.{/object_type}.{/action}").preset()
     }
 
     /// Returns the scheme for Supabase Auth hooks, which use Standard Webhooks.
@@ -167,6 +152,11 @@ fn shared_standard() -> SchemeBuilder {
         ["sk_test_", "sk_live_", "pk_test_", "pk_live_", "sk-proj-"],
         "is an API key; copy the endpoint's signing secret, which starts with whsec_",
     )
+}
+
+/// The sender has its own place for the event type, and the standard one is the fallback.
+fn with_type_at(standard: SchemeBuilder, place: &str) -> SchemeBuilder {
+    standard.event_type(place).or_event_type("/type")
 }
 
 fn standard(name: &str) -> SchemeBuilder {

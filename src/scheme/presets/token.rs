@@ -24,13 +24,11 @@ impl Scheme {
     /// `Idempotency-Key` header.
     pub fn gitlabtoken() -> Self {
         token("gitlabtoken", "x-gitlab-token")
-            .unsigned_id_header("idempotency-key")
-            .dedup_key(DedupKey::id())
+            .keyed_by_header("idempotency-key")
             .event_type("/object_kind")
-            .unsigned_event_type("header:x-gitlab-event")
+            .type_header("x-gitlab-event", "Test Hook")
             .body_limit(25 * MIB)
             .sender_retries(Never)
-            .test_header("x-gitlab-event", "Test Hook")
             .test_event(r#"{"object_kind":"webhook.test","message":"Hello"}"#)
             .preset()
     }
@@ -41,8 +39,7 @@ impl Scheme {
     /// limit is 64 MiB, because inbound mail contains its attachments.
     pub fn postmark() -> Self {
         basic_auth("postmark")
-            .unsigned_id_header("x-pm-webhook-trace-id")
-            .dedup_key(DedupKey::id())
+            .keyed_by_header("x-pm-webhook-trace-id")
             .body_limit(64 * MIB)
             .event_type("/RecordType")
             .needs_status_200()

@@ -1,11 +1,11 @@
 //! Reads the keys out of what a source has fetched.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
 
 use crate::crypto::key_formats::{self, Jwk};
-use crate::crypto::{CryptoKey, Fault, KeyKind};
+use crate::crypto::{Fault, KeyKind};
 use crate::secrets::Secret;
 
 pub(super) const MAX_BYTES: usize = 64 << 10;
@@ -29,17 +29,14 @@ pub(super) fn keys(
         return Err("has over 64 KiB");
     }
     let named = |jwk: &Jwk| -> Result<(String, Secret), Fault> {
-        let until = jwk
-            .expired_at
-            .and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
+        let since_epoch = jwk.expired_at.map(Duration::from_secs);
+        let until = since_epoch.and_then(|since_epoch| UNIX_EPOCH.checked_add(since_epoch));
         let name = jwk.kid.as_deref().unwrap_or(asked);
-        Ok((name.to_owned(), secret((jwk.key(kind)?, until))))
+        Ok((name.to_owned(), Secret::of(jwk.key(kind)?).ending(until)))
     };
     if !answer.trim_ascii_start().starts_with(b"{") {
-        return Ok(vec![(
-            asked.to_owned(),
-            secret(key_formats::from_pem(kind, answer)?),
-        )]);
+        let (key, until) = key_formats::from_pem(kind, answer)?;
+        return Ok(vec![(asked.to_owned(), Secret::of(key).ending(until))]);
     }
     match serde_json::from_slice(answer).map_err(|_| "is JSON, but not a JWK or a set of them")? {
         Json::Wrapped { key } | Json::Bare(key) => Ok(vec![named(&key)?]),
@@ -54,12 +51,5 @@ pub(super) fn keys(
                 Ok(keys)
             }
         }
-    }
-}
-
-fn secret((key, until): (CryptoKey, Option<SystemTime>)) -> Secret {
-    Secret {
-        until,
-        ..Secret::of(key)
     }
 }

@@ -93,10 +93,8 @@ impl KeyCache {
 
     async fn cached(&self, name: &str) -> Option<KeyLookup> {
         for cache in [&self.keys, &self.misses] {
-            if let Some(entry) = cache
-                .get(name)
-                .await
-                .filter(|entry| Instant::now() < entry.ends_at)
+            if let Some(entry) = cache.get(name).await
+                && Instant::now() < entry.ends_at
             {
                 return Some(entry.lookup);
             }
@@ -126,13 +124,9 @@ impl KeyCache {
                     "cannot fetch the sender's key"
                 );
                 match known.filter(|entry| entry.fetched_at.elapsed() < STALE_LIFE) {
-                    Some(stale) => {
-                        let ends_at = Instant::now() + MISS_LIFE;
-                        let entry = CachedLookup {
-                            ends_at,
-                            ..stale.clone()
-                        };
-                        self.keys.insert(name.to_owned(), entry).await;
+                    Some(mut stale) => {
+                        stale.ends_at = Instant::now() + MISS_LIFE;
+                        self.keys.insert(name.to_owned(), stale.clone()).await;
                         stale.lookup
                     }
                     None => remember(&self.misses, name, Err(unavailable()), FAILURE_LIFE).await,
