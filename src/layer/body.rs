@@ -146,13 +146,9 @@ impl Upload {
     /// client that writes its whole request before it reads would otherwise see a connection reset
     /// instead of our response.
     pub(super) fn discard(self, headers: &HeaderMap, limit: usize) {
-        let Self {
-            mut body,
-            is_started,
-            ..
-        } = self;
+        let mut body = self.body;
         // A client that waits for `100 Continue` has sent nothing, and reading would invite it to.
-        if body.is_end_stream() || (!is_started && headers.contains_key(EXPECT)) {
+        if body.is_end_stream() || (!self.is_started && headers.contains_key(EXPECT)) {
             return;
         }
         let read_away = async move {

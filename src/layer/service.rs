@@ -13,7 +13,6 @@ use tower_service::Service;
 use tracing::Instrument;
 
 use super::body::Upload;
-
 use super::endpoint::Endpoint;
 use super::report::Report;
 use super::task::DeliveryTask;

@@ -1,18 +1,17 @@
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum_core::BoxError;
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use futures_util::future::BoxFuture;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use sha2::{Digest, Sha256};
 use tokio::sync::{RwLock, Semaphore};
-use tracing::Instrument;
 
 use super::tenant::Tenant;
+use crate::secrets::Lookups;
 use crate::store::MAX_DURATION;
 use crate::timer::guarded;
 
@@ -20,7 +19,6 @@ type LookupResult = Result<Option<Tenant>, BoxError>;
 /// The caches store a hash, because anyone can send a name of any length.
 type NameHash = [u8; 32];
 type SharedResult = Result<Option<Tenant>, Arc<dyn std::error::Error + Send + Sync>>;
-type SharedLookup = Shared<BoxFuture<'static, SharedResult>>;
 
 /// The number of requests that may wait for a lookup in a spawned task. Other requests wait for a
 /// permit first, so they leave no task behind if they are cancelled.
@@ -59,7 +57,7 @@ struct Caches {
     /// Separate from `tenants`, so that a flood of invented names cannot evict real tenants.
     misses: Cache<NameHash, ()>,
     /// The lookups that are running, by name and generation. Requests for one name share one.
-    lookups: Mutex<HashMap<(NameHash, u64), SharedLookup>>,
+    lookups: Lookups<(NameHash, u64), SharedResult>,
     /// Counts invalidations. A lookup of an older generation may have read secrets that are
     /// revoked.
     generation: RwLock<u64>,
@@ -104,7 +102,7 @@ impl TenantCache {
             if let Some(known) = caches.known(key) {
                 return Ok(known);
             }
-            Ok(caches.join_lookup(key, name).await?.await?)
+            caches.join_lookup(key, name).await
         }
     }
 
@@ -157,37 +155,22 @@ impl Caches {
         }
     }
 
-    /// Returns the lookup that is running for this name, or else starts one.
-    async fn join_lookup(
-        self: Arc<Self>,
-        key: NameHash,
-        name: String,
-    ) -> Result<SharedLookup, BoxError> {
+    /// Waits for the lookup that is running for this name, or else starts one.
+    async fn join_lookup(self: Arc<Self>, key: NameHash, name: String) -> LookupResult {
         let generation = *self.generation.read().await;
-        let id = (key, generation);
-        if let Some(running) = self.lookups().get(&id) {
-            return Ok(running.clone());
-        }
-        let turn = self.loads.clone().acquire_owned().await?;
-        let caches = self.clone();
-        let start = move || {
-            let lookup = async move {
-                let result = caches.look_up(key, name, generation).await;
-                caches.lookups().remove(&id);
-                drop(turn);
-                result
-            };
-            // The lookup runs in its own task. Otherwise a client that disconnects each time could
-            // cancel and restart it again and again.
-            let lookup = lookup.in_current_span().boxed().shared();
-            tokio::spawn(lookup.clone());
-            lookup
+        let running = self.lookups.running().get(&(key, generation)).cloned();
+        let lookup = match running {
+            Some(lookup) => lookup,
+            None => {
+                let turn = self.loads.clone().acquire_owned().await?;
+                let caches = self.clone();
+                self.lookups.join((key, generation), async move {
+                    let _turn = turn;
+                    caches.look_up(key, name, generation).await
+                })
+            }
         };
-        Ok(self.lookups().entry(id).or_insert_with(start).clone())
-    }
-
-    fn lookups(&self) -> MutexGuard<'_, HashMap<(NameHash, u64), SharedLookup>> {
-        self.lookups.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(lookup.await.ok_or("it panicked")??)
     }
 
     async fn look_up(&self, key: NameHash, name: String, generation: u64) -> SharedResult {
@@ -274,7 +257,7 @@ impl TenantCacheBuilder {
             timeout: self.timeout,
             tenants: self.cache(self.time_to_live),
             misses: self.cache(self.miss_time_to_live),
-            lookups: Mutex::default(),
+            lookups: Lookups::new(),
             generation: RwLock::new(0),
             loads: Arc::new(Semaphore::new(MAX_LOADS)),
         }))

@@ -1,4 +1,4 @@
-//! Every metric, by name. Without the `metrics` feature each function is empty.
+//! Records each metric. Without the `metrics` feature each function is empty.
 //!
 //! No label comes from a request, so a sender cannot make the number of series grow.
 
@@ -14,10 +14,13 @@ use std::time::Duration;
 #[cfg(feature = "metrics")]
 use metrics::{counter, gauge, histogram};
 
+#[cfg(feature = "metrics")]
+use super::names;
+
 /// Registers the help text of each metric. The recorder must already be installed.
 pub(crate) fn describe() {
     #[cfg(feature = "metrics")]
-    super::help::describe();
+    names::describe();
 }
 
 /// Sets a scope's counters to 0. Prometheus sees no increase in a counter that first appears as 1,
@@ -38,22 +41,22 @@ pub(crate) fn start(scope: &Arc<str>) {
         .map(|kind| (Failed, kind.describe().1));
         let rejected = Kind::ALL.iter().map(|kind| (Rejected, kind.describe().1));
         for (outcome, reason) in plain.into_iter().chain(failed).chain(rejected) {
-            counter!("tower_webhook_requests_total", "scope" => scope.clone(), "outcome" => outcome.as_str(), "reason" => reason)
+            counter!(names::REQUESTS, "scope" => scope.clone(), "outcome" => outcome.as_str(), "reason" => reason)
                 .increment(0);
         }
         for secret in ["0", "1"] {
-            counter!("tower_webhook_secret_matches_total", "scope" => scope.clone(), "secret" => secret)
+            counter!(names::SECRET_MATCHES, "scope" => scope.clone(), "secret" => secret)
                 .increment(0);
         }
         for name in [
-            "tower_webhook_keyless_total",
-            "tower_webhook_leases_lost_total",
-            "tower_webhook_record_failures_total",
-            "tower_webhook_slow_handlers_total",
+            names::KEYLESS,
+            names::LEASES_LOST,
+            names::RECORD_FAILURES,
+            names::SLOW_HANDLERS,
         ] {
             counter!(name, "scope" => scope.clone()).increment(0);
         }
-        counter!("tower_webhook_evicted_early_total").increment(0);
+        counter!(names::EVICTED_EARLY).increment(0);
         in_progress(scope, 0);
     }
 }
@@ -63,10 +66,10 @@ pub(super) fn request(outcome: &super::Outcome) {
     #[cfg(feature = "metrics")]
     {
         let reason = outcome.rejection().map_or("none", crate::Rejection::code);
-        counter!("tower_webhook_requests_total", "scope" => scope.clone(), "outcome" => outcome.kind.as_str(), "reason" => reason)
+        counter!(names::REQUESTS, "scope" => scope.clone(), "outcome" => outcome.kind.as_str(), "reason" => reason)
             .increment(1);
         if let Some(delivery) = &outcome.delivery {
-            counter!("tower_webhook_secret_matches_total", "scope" => scope.clone(), "secret" => delivery.secret_index().to_string())
+            counter!(names::SECRET_MATCHES, "scope" => scope.clone(), "secret" => delivery.secret_index().to_string())
                 .increment(1);
         }
     }
@@ -83,12 +86,12 @@ pub(super) fn request(outcome: &super::Outcome) {
 
 pub(crate) fn keyless(scope: &Arc<str>) {
     #[cfg(feature = "metrics")]
-    counter!("tower_webhook_keyless_total", "scope" => scope.clone()).increment(1);
+    counter!(names::KEYLESS, "scope" => scope.clone()).increment(1);
 }
 
 pub(crate) fn handler_time(scope: &Arc<str>, time: Duration) {
     #[cfg(feature = "metrics")]
-    histogram!("tower_webhook_handler_seconds", "scope" => scope.clone()).record(time);
+    histogram!(names::HANDLER_SECONDS, "scope" => scope.clone()).record(time);
 }
 
 /// Starts a timer if the `metrics` feature is on, and returns a function that records the elapsed
@@ -98,39 +101,39 @@ pub(crate) fn time_store(scope: &Arc<str>, operation: &'static str) -> impl FnOn
     let start = tokio::time::Instant::now();
     move || {
         #[cfg(feature = "metrics")]
-        histogram!("tower_webhook_store_seconds", "scope" => scope.clone(), "operation" => operation)
+        histogram!(names::STORE_SECONDS, "scope" => scope.clone(), "operation" => operation)
             .record(start.elapsed());
     }
 }
 
 pub(crate) fn in_progress(scope: &Arc<str>, change: i8) {
     #[cfg(feature = "metrics")]
-    gauge!("tower_webhook_in_progress", "scope" => scope.clone()).increment(change);
+    gauge!(names::IN_PROGRESS, "scope" => scope.clone()).increment(change);
 }
 
 pub(crate) fn lease_lost(scope: &Arc<str>) {
     #[cfg(feature = "metrics")]
-    counter!("tower_webhook_leases_lost_total", "scope" => scope.clone()).increment(1);
+    counter!(names::LEASES_LOST, "scope" => scope.clone()).increment(1);
 }
 
 pub(crate) fn record_failed(scope: &Arc<str>) {
     #[cfg(feature = "metrics")]
-    counter!("tower_webhook_record_failures_total", "scope" => scope.clone()).increment(1);
+    counter!(names::RECORD_FAILURES, "scope" => scope.clone()).increment(1);
 }
 
 pub(crate) fn slow_handler(scope: &Arc<str>) {
     #[cfg(feature = "metrics")]
-    counter!("tower_webhook_slow_handlers_total", "scope" => scope.clone()).increment(1);
+    counter!(names::SLOW_HANDLERS, "scope" => scope.clone()).increment(1);
 }
 
 pub(crate) fn evicted_early() {
     #[cfg(feature = "metrics")]
-    counter!("tower_webhook_evicted_early_total").increment(1);
+    counter!(names::EVICTED_EARLY).increment(1);
 }
 
 pub(crate) fn secrets_file_refused(path: &Path, is_refused: bool) {
     #[cfg(feature = "metrics")]
-    gauge!("tower_webhook_secrets_file_refused", "path" => path.display().to_string())
+    gauge!(names::SECRETS_FILE_REFUSED, "path" => path.display().to_string())
         .set(u8::from(is_refused));
 }
 
@@ -140,28 +143,26 @@ pub(crate) fn start_worker(scope: &Arc<str>, results: &[&'static str]) {
     #[cfg(feature = "metrics")]
     {
         for result in results {
-            counter!("tower_webhook_inbox_attempts_total", "scope" => scope.clone(), "result" => *result)
+            counter!(names::INBOX_ATTEMPTS, "scope" => scope.clone(), "result" => *result)
                 .increment(0);
         }
-        counter!("tower_webhook_leases_lost_total", "scope" => scope.clone()).increment(0);
-        counter!("tower_webhook_record_failures_total", "scope" => scope.clone()).increment(0);
+        counter!(names::LEASES_LOST, "scope" => scope.clone()).increment(0);
+        counter!(names::RECORD_FAILURES, "scope" => scope.clone()).increment(0);
     }
 }
 
 #[cfg(feature = "_sql")]
 pub(crate) fn inbox_attempt(scope: &Arc<str>, result: &'static str) {
     #[cfg(feature = "metrics")]
-    counter!("tower_webhook_inbox_attempts_total", "scope" => scope.clone(), "result" => result)
-        .increment(1);
+    counter!(names::INBOX_ATTEMPTS, "scope" => scope.clone(), "result" => result).increment(1);
 }
 
 #[cfg(all(feature = "_sql", feature = "metrics"))]
 pub(crate) fn inbox_events(scope: &str, state: &'static str, count: u64) {
-    gauge!("tower_webhook_inbox_events", "scope" => scope.to_owned(), "state" => state)
-        .set(count as f64);
+    gauge!(names::INBOX_EVENTS, "scope" => scope.to_owned(), "state" => state).set(count as f64);
 }
 
 #[cfg(all(feature = "_sql", feature = "metrics"))]
 pub(crate) fn inbox_oldest_pending(scope: &str, age: Duration) {
-    gauge!("tower_webhook_inbox_oldest_pending_seconds", "scope" => scope.to_owned()).set(age);
+    gauge!(names::INBOX_OLDEST_PENDING_SECONDS, "scope" => scope.to_owned()).set(age);
 }

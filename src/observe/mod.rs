@@ -1,9 +1,9 @@
 //! The outcome of each request, and its logs and metrics.
 
-#[cfg(feature = "metrics")]
-mod help;
 mod log_limit;
 pub(crate) mod metrics;
+#[cfg(feature = "metrics")]
+mod names;
 mod outcome;
 mod publish;
 

@@ -22,14 +22,17 @@ use crate::scheme::{KeyRules, Scheme};
 ///
 /// ```
 /// use std::time::{Duration, SystemTime};
-/// use tower_webhook::{Scheme, Secrets, WebhookLayer};
+/// use tower_webhook::{Scheme, Secrets, Signer, Verifier};
 ///
-/// let scheme = Scheme::linkharbor();
-/// let secrets = Secrets::new(&scheme, ["the old secret"])?;
-/// let layer = WebhookLayer::new(scheme, secrets.clone())?;
+/// let secrets = Secrets::new(&Scheme::github(), ["the old secret"])?;
+/// let verifier = Verifier::new(Scheme::github(), secrets.clone())?;
 ///
-/// secrets.rotate("the new secret", SystemTime::now() + Duration::from_secs(300))?;
-/// # Ok::<(), tower_webhook::ConfigError>(())
+/// secrets.rotate("the new secret", SystemTime::now() + Duration::from_secs(3600))?;
+///
+/// // The old secret works for another hour, and is now second in the list.
+/// let request = Signer::new(Scheme::github(), ["the old secret"])?.sign("{}")?;
+/// assert_eq!(verifier.verify(&request)?.secret_index(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Secrets(Arc<KeyList>);
@@ -163,22 +166,7 @@ impl Secrets {
     ///
     /// The verifier's clock decides when that time has passed. A secret that already has an earlier
     /// deadline keeps it. If there would be more than 32 secrets, the oldest is removed
-    /// immediately.
-    ///
-    /// ```
-    /// use std::time::{Duration, SystemTime};
-    /// use tower_webhook::{Scheme, Secrets, Signer, Verifier};
-    ///
-    /// let secrets = Secrets::new(&Scheme::github(), ["the old secret"])?;
-    /// let verifier = Verifier::new(Scheme::github(), secrets.clone())?;
-    ///
-    /// secrets.rotate("the new secret", SystemTime::now() + Duration::from_secs(3600))?;
-    ///
-    /// // The old secret works for another hour, and is now second in the list.
-    /// let request = Signer::new(Scheme::github(), ["the old secret"])?.sign("{}")?;
-    /// assert_eq!(verifier.verify(&request)?.secret_index(), 1);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
+    /// immediately. [`Secrets`] has an example.
     ///
     /// # Errors
     ///

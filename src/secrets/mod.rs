@@ -8,6 +8,8 @@ mod generate;
 mod guessable;
 mod handle;
 mod list;
+#[cfg(any(feature = "moka", feature = "public-keys"))]
+mod lookups;
 mod not_a_secret;
 mod pasted;
 mod randomness;
@@ -22,5 +24,7 @@ pub(crate) use self::fetched::{AnySource, KeyCache};
 pub use self::fetched::{KeyRequest, KeySource};
 pub(crate) use self::handle::Source;
 pub use self::handle::{IntoSecrets, Secrets};
+#[cfg(any(feature = "moka", feature = "public-keys"))]
+pub(crate) use self::lookups::Lookups;
 pub(crate) use self::secret::Secret;
 pub use self::texts::SecretTexts;

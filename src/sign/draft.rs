@@ -1,6 +1,5 @@
 //! A request that is being prepared and signed.
 
-use std::borrow::Cow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
@@ -305,18 +304,16 @@ fn signature<'a>(
         if !fields.meet(&version.when).map_err(refused)? {
             continue;
         }
-        let computed: Vec<Cow<'_, str>> = version
-            .message
-            .compute(values.body, |field| fields.signed_text(item, field))
-            .map_err(refused)?;
-        let signature = key.sign(version.algorithm, version.message.pieces(values, &computed));
-        let signature = signature.ok_or_else(|| {
-            ConfigError::new(format!(
-                "{:?} can verify, but cannot sign",
-                version.algorithm
-            ))
-        })?;
-        let text = match version.algorithm {
+        let (algorithm, message) = (version.algorithm, &version.message);
+        let computed = message.compute(values.body, |field| fields.signed_text(item, field));
+        let signature = key.sign(
+            algorithm,
+            message.pieces(values, &computed.map_err(refused)?),
+        );
+        let only_verifies =
+            || ConfigError::new(format!("{algorithm:?} can verify, but cannot sign"));
+        let signature = signature.ok_or_else(only_verifies)?;
+        let text = match algorithm {
             Algorithm::Token => String::from_utf8_lossy(&signature).into_owned(),
             _ => spec.encoding.encode(&signature),
         };

@@ -64,20 +64,14 @@ fn labelled<'a>(tokens: &mut Tokens<'a, '_>, versions: &'a [Version]) -> Option<
     let text = tokens.next(find_end)?;
     let mut rest = *tokens;
     // A label is never a signature: an entry that lacks its own must not swallow the next entry.
-    let Some(encoded) = rest
+    let encoded = rest
         .next(find_end)
-        .filter(|token| version_of(token).is_none())
-    else {
-        return Some(HeaderEntry {
-            text,
-            signature: None,
-        });
-    };
-    *tokens = rest;
-    Some(HeaderEntry {
-        text,
-        signature: version_of(text).map(|version| (version, encoded)),
-    })
+        .filter(|token| version_of(token).is_none());
+    if encoded.is_some() {
+        *tokens = rest;
+    }
+    let signature = version_of(text).zip(encoded);
+    Some(HeaderEntry { text, signature })
 }
 
 #[derive(Clone, Copy)]

@@ -33,7 +33,7 @@ pub(super) fn scheme(description: &Description) -> Result<Scheme, ConfigError> {
         .iter()
         .map(|hint| Ok((hint.when.rule()?, hint.text.clone())));
     let fetched_key = description.fetched_key.as_ref().map(FetchedKey::rule);
-    let encoding = description.encoding.unwrap_or(Encoding::Hex);
+
     let unsigned_event_type = description.unsigned_event_type.as_ref();
     let unsigned_event_type = unsigned_event_type.map(|text| places::template(description, text));
 
@@ -42,10 +42,10 @@ pub(super) fn scheme(description: &Description) -> Result<Scheme, ConfigError> {
     let spec = Spec {
         name: description.name.clone(),
         sender: None,
-        encoding: match encoding {
+        encoding: match description.encoding {
             _ if description.jwt => Encoding::Base64Url,
             _ if key_rules.is_basic_auth => Encoding::Base64,
-            encoding => encoding,
+            encoding => encoding.unwrap_or(Encoding::Hex),
         },
         proof,
         versions,

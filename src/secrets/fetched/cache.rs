@@ -1,6 +1,5 @@
 //! Caches fetched keys, and limits the work that an attacker can cause with invented key names.
 
-use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -9,13 +8,12 @@ use http::Uri;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use tokio::time::Instant;
-use tracing::Instrument;
 
 use super::answer;
 use super::source::{AnySource, KeyRequest};
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::Scheme;
-use crate::secrets::{Secret, Secrets};
+use crate::secrets::{Lookups, Secret, Secrets};
 use crate::timer::guarded;
 
 const CAPACITY: u64 = 1000;
@@ -39,8 +37,7 @@ pub(crate) struct KeyCache {
     keys: Cache<String, CachedLookup>,
     /// Separate from `keys`, so that a flood of invented names cannot evict real keys.
     misses: Cache<String, CachedLookup>,
-    /// Stores nothing. It only merges concurrent fetches of the same name.
-    fetches: Cache<String, Infallible>,
+    fetches: Lookups<String, KeyLookup>,
     /// When the whole burst will be available again.
     refilled_at: Mutex<Instant>,
 }
@@ -65,7 +62,7 @@ impl KeyCache {
             source,
             keys: cache(),
             misses: cache(),
-            fetches: Cache::new(0),
+            fetches: Lookups::new(),
             refilled_at: Mutex::new(Instant::now()),
         })
     }
@@ -75,20 +72,10 @@ impl KeyCache {
         if let Some(lookup) = self.cached(&name).await {
             return lookup;
         }
-        let cache = self.clone();
-        // The fetch runs in its own task. Otherwise an attacker could cancel it by disconnecting,
-        // and start one fetch after another.
-        let load = async move {
-            // moka runs one load per name at a time. It passes an error to every waiter and does
-            // not cache it, so the result is returned as an error.
-            let load = async { Err(cache.load(&name, url).await) };
-            match cache.fetches.try_get_with_by_ref(&name, load).await {
-                Err(lookup) => KeyLookup::clone(&lookup),
-                Ok(never) => match never {},
-            }
-        };
-        let loaded = tokio::spawn(load.in_current_span()).await;
-        loaded.unwrap_or_else(|_| Err(unavailable()))
+        let (cache, key) = (self.clone(), name.clone());
+        let load = async move { cache.load(&name, url).await };
+        let loaded = self.fetches.join(key, load).await;
+        loaded.unwrap_or_else(|| Err(unavailable()))
     }
 
     async fn cached(&self, name: &str) -> Option<KeyLookup> {
