@@ -14,7 +14,7 @@ async fn works_or_is_named(name: &str, option: impl Fn(Builder) -> Builder) {
         let other = match name {
             "window" => Some("retention"),
             "body_limit" | "body_allowance" => Some("body_budget"),
-            "capacity" => None,
+            "capacity" => Some("store"),
             _ => Some(name),
         };
         assert!([Some(name), other].contains(&error.field()), "{error:?}");
