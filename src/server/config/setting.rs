@@ -46,7 +46,7 @@ pub(super) enum SettingLevel {
 impl Setting {
     /// The settings that every server has. A program declares only its own.
     pub const STANDARD: &[Self] = &[
-        Self::server("listen", "The address for senders. If PORT is set, the gateway listens on 0.0.0.0:$PORT")
+        Self::server("listen", "The address for senders. With PORT set, the gateway's default is 0.0.0.0:$PORT")
             .option("listen", "ADDRESS")
             .variable("LISTEN")
             .default("127.0.0.1:3000"),

@@ -19,7 +19,7 @@ const COMMON: [&str; 5] = [
 ];
 
 pub fn add_options(program: Command) -> Command {
-    let options = Setting::STANDARD.iter().chain(SETTINGS).filter_map(option);
+    let options = SETTINGS.iter().chain(Setting::STANDARD).filter_map(option);
     let (common, own): (Vec<Arg>, _) =
         options.partition(|it| COMMON.contains(&it.get_id().as_str()));
     let common = common

@@ -9,6 +9,9 @@ use tower_webhook::server::{Setting, SettingValue};
 use crate::error::Error;
 
 pub const SETTINGS: &[Setting] = &[
+    Setting::endpoint("forward", "The application's URL, for one endpoint")
+        .option("forward", "URL")
+        .required_in_file(),
     Setting::server("other_scopes", "Scopes in the inbox that another process serves, or that you have given up")
         .option("other-scopes", "SCOPES")
         .variable("WEBHOOK_OTHER_SCOPES"),
@@ -18,9 +21,6 @@ pub const SETTINGS: &[Setting] = &[
         .option("save-rejected", "FOLDER"),
     Setting::server("save_rejected.max_files", "How many rejected requests to keep").default("100"),
     Setting::server("save_rejected.body_limit", "The largest body to save").default("1MiB"),
-    Setting::endpoint("forward", "The application's URL, for one endpoint")
-        .option("forward", "URL")
-        .required_in_file(),
     Setting::endpoint("forward_secret", "The secrets with which to sign what is forwarded")
         .variable("WEBHOOK_FORWARD_SECRET")
         .for_every_endpoint(),
