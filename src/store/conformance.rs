@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::{join_all, try_join, try_join_all};
 use tokio::time::sleep;
 
 use super::contract::Claim::{Claimed, Done, Held};
@@ -223,7 +223,7 @@ async fn claims_racing_complete(store: &Arc<impl Store>) -> Check {
     for _ in 0..40 {
         let p = Probe::new(store);
         p.claim(A, LONG).await?;
-        let (claims, ()) = tokio::try_join!(p.race(), store.complete(p.key, LONG))?;
+        let (claims, ()) = try_join(p.race(), store.complete(p.key, LONG)).await?;
         expect("whether a claim won", claims.contains(&Claimed), false)?;
     }
     Ok(())
