@@ -24,6 +24,8 @@ fn a_path_and_a_git_url_each_give_a_binary_with_every_subcommand() {
         install
             .args(["install", "--locked", "--features", "cli", "--debug"])
             .args(source);
+        // With another profile, it would build every dependency again.
+        install.arg("--config").arg(root.join(".cargo/config.toml"));
         install.arg("--target-dir").arg(root.join("target/install"));
         output(install.arg("--root").arg(folder.path()));
 
