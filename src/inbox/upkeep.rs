@@ -1,7 +1,7 @@
 //! Background work in every process that receives or handles events: purging, and updating the
 //! gauges.
 
-use std::sync::{Arc, Once};
+use std::sync::Once;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -18,7 +18,7 @@ pub(super) struct Upkeep {
     repository: Repository,
     start: Once,
     #[cfg(feature = "metrics")]
-    gauges: Arc<super::gauges::Gauges>,
+    gauges: std::sync::Arc<super::gauges::Gauges>,
 }
 
 impl Upkeep {
@@ -27,7 +27,7 @@ impl Upkeep {
             repository,
             start: Once::new(),
             #[cfg(feature = "metrics")]
-            gauges: Arc::default(),
+            gauges: Default::default(),
         }
     }
 

@@ -47,12 +47,12 @@ type Unsettled<'a> = BTreeMap<[u8; 16], (usize, &'a NewEvent)>;
 impl Write for NewEvent {
     /// Whether this delivery has made the event pending. If not, it is a duplicate.
     type Output = bool;
-    type Server = Arc<dyn Database>;
+    type Destination = Arc<dyn Database>;
 
     async fn send(
         events: &[Self],
         transaction: Box<dyn Transaction>,
-        _: &Self::Server,
+        _: &Self::Destination,
     ) -> Result<Vec<bool>, StoreError> {
         let mut transaction = InboxTransaction(transaction);
         let mut is_new = vec![false; events.len()];

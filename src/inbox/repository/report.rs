@@ -44,12 +44,12 @@ impl Repository {
 
 impl Write for AttemptReport {
     type Output = Recorded;
-    type Server = Arc<dyn Database>;
+    type Destination = Arc<dyn Database>;
 
     async fn send(
         reports: &[Self],
         transaction: Box<dyn Transaction>,
-        _: &Self::Server,
+        _: &Self::Destination,
     ) -> Result<Vec<Recorded>, StoreError> {
         let mut transaction = InboxTransaction(transaction);
         let recorded = transaction.record(reports).await?;

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use self::queue::{Answer, Queue, Waiting};
 #[cfg(feature = "postgres-core")]
 pub(crate) use self::write::Lane;
-pub(crate) use self::write::{Server, Write};
+pub(crate) use self::write::{Destination, Write};
 use crate::backend::{Key, Obstacle, StoreError};
 
 /// How long a batch may take if its callers never give up.
@@ -27,14 +27,14 @@ const BATCH_LIMIT: Duration = Duration::from_secs(120);
 const PARTS: usize = 24;
 
 pub(crate) struct Batcher<W: Write> {
-    server: W::Server,
+    destination: W::Destination,
     queue: Mutex<Queue<W>>,
 }
 
 impl<W: Write> Batcher<W> {
-    pub(crate) fn new(server: W::Server) -> Arc<Self> {
+    pub(crate) fn new(destination: W::Destination) -> Arc<Self> {
         let queue = Mutex::new(Queue::new());
-        Arc::new(Self { server, queue })
+        Arc::new(Self { destination, queue })
     }
 
     /// Ends when the write is on disk. If this future is dropped before the write is sent, it is
@@ -70,7 +70,7 @@ impl<W: Write> Batcher<W> {
 
     async fn run(self: &Arc<Self>, turn: &mut BatchTurn<W>) {
         let started = Instant::now();
-        let session = match self.server.open().await {
+        let session = match self.destination.open().await {
             Ok(session) => session,
             Err(error) => {
                 // Later writes get their own try.
@@ -85,7 +85,7 @@ impl<W: Write> Batcher<W> {
         let mut has_met_full_disk = false;
         let mut parts = self.send(session, batch, &mut has_met_full_disk).await;
         while let Some(part) = parts.pop() {
-            match self.server.open().await {
+            match self.destination.open().await {
                 Ok(session) => parts.extend(self.send(session, part, &mut has_met_full_disk).await),
                 Err(error) => fail(part.into_iter().map(|(_, answer)| answer), &error),
             }
@@ -96,7 +96,7 @@ impl<W: Write> Batcher<W> {
     /// the batches to try instead.
     async fn send(
         &self,
-        session: <W::Server as Server>::Session,
+        session: <W::Destination as Destination>::Session,
         batch: Vec<Waiting<W>>,
         has_met_full_disk: &mut bool,
     ) -> Vec<Vec<Waiting<W>>> {
@@ -104,21 +104,25 @@ impl<W: Write> Batcher<W> {
         let (writes, mut answers): (Vec<W>, Vec<Answer<W>>) = wanted.unzip();
         let work = async {
             if writes.is_empty() {
-                return self.server.give_back(session).await.map(|()| Vec::new());
+                return self
+                    .destination
+                    .give_back(session)
+                    .await
+                    .map(|()| Vec::new());
             }
-            W::send(&writes, session, &self.server).await
+            W::send(&writes, session, &self.destination).await
         };
         let given_up = async {
             for answer in &mut answers {
                 answer.closed().await;
             }
-            sleep(W::Server::GRACE).await;
+            sleep(W::Destination::GRACE).await;
         };
         let result = tokio::select! {
             biased;
             result = work => result,
             _ = timeout(BATCH_LIMIT, given_up) => {
-                self.server.note_silence();
+                self.destination.note_silence();
                 Err(StoreError::unavailable("the database did not answer, so its connection is closed"))
             }
         };

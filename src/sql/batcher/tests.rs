@@ -24,12 +24,12 @@ struct Row {
 
 impl Write for Row {
     type Output = usize;
-    type Server = Scripted;
+    type Destination = Scripted;
 
-    async fn send(rows: &[Self], (): (), server: &Scripted) -> Result<Vec<usize>, StoreError> {
+    async fn send(rows: &[Self], (): (), destination: &Scripted) -> Result<Vec<usize>, StoreError> {
         let ids: Vec<usize> = rows.iter().map(|row| row.id).collect();
-        server.run(list(&ids)).await?;
-        server.run("commit".into()).await?;
+        destination.run(list(&ids)).await?;
+        destination.run("commit".into()).await?;
         Ok(ids)
     }
 
@@ -71,7 +71,7 @@ impl Scripted {
     }
 }
 
-impl Server for Scripted {
+impl Destination for Scripted {
     type Session = ();
 
     const GRACE: Duration = GRACE;

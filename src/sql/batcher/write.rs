@@ -8,7 +8,7 @@ use crate::sql::database::{Database, Transaction};
 
 pub(crate) trait Write: Sized + Send + Sync + 'static {
     type Output: Send;
-    type Server: Server;
+    type Destination: Destination;
 
     /// On Postgres, a second batch hides half of the latency to a remote server. On SQLite, it is
     /// next in line for the lock. More would only make the batches smaller.
@@ -21,8 +21,8 @@ pub(crate) trait Write: Sized + Send + Sync + 'static {
     /// in their order.
     fn send(
         writes: &[Self],
-        session: <Self::Server as Server>::Session,
-        server: &Self::Server,
+        session: <Self::Destination as Destination>::Session,
+        destination: &Self::Destination,
     ) -> impl Future<Output = Result<Vec<Self::Output>, StoreError>> + Send;
 
     /// An index into [`LANES`](Self::LANES).
@@ -50,7 +50,7 @@ pub(crate) struct Lane {
     pub(crate) yields_to: Option<usize>,
 }
 
-pub(crate) trait Server: Send + Sync + 'static {
+pub(crate) trait Destination: Send + Sync + 'static {
     /// What a batch is sent on. Dropping it closes its connection.
     type Session: Send;
 
@@ -70,7 +70,7 @@ pub(crate) trait Server: Send + Sync + 'static {
     fn note_silence(&self) {}
 }
 
-impl Server for Arc<dyn Database> {
+impl Destination for Arc<dyn Database> {
     type Session = Box<dyn Transaction>;
 
     const GRACE: Duration = Duration::from_secs(5);

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::errors::{is_disconnection, needs_reconnect, store_error};
 use crate::backend::{Backoff, StoreError, within_connect_timeout};
-use crate::sql::batcher::Server;
+use crate::sql::batcher::Destination;
 
 /// How long a user's pool may try to connect before we look for the cause.
 const POOL_CONNECT_WAIT: Duration = Duration::from_millis(500);
@@ -237,7 +237,7 @@ impl Connections {
 }
 
 /// A batch is sent in one round trip, with no `BEGIN` before it.
-impl Server for Arc<Connections> {
+impl Destination for Arc<Connections> {
     type Session = PostgresConnection;
 
     const GRACE: Duration = Duration::from_secs(2);

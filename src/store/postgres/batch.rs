@@ -29,7 +29,7 @@ pub(crate) struct KeyStatus {
 
 impl Write for PostgresCall {
     type Output = KeyStatus;
-    type Server = Arc<Connections>;
+    type Destination = Arc<Connections>;
 
     /// One for each of [`Operation::ALL`], so renewals and done records never wait behind claims.
     const LANES: &[Lane] = &[

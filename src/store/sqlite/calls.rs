@@ -66,12 +66,12 @@ impl KeyRecords {
 
 impl Write for SqliteCall {
     type Output = Claim;
-    type Server = Arc<dyn Database>;
+    type Destination = Arc<dyn Database>;
 
     async fn send(
         calls: &[Self],
         mut transaction: Box<dyn Transaction>,
-        _: &Self::Server,
+        _: &Self::Destination,
     ) -> Result<Vec<Claim>, StoreError> {
         let (now, before) = read(calls, &mut transaction).await?;
         let mut after = before.clone();
