@@ -39,7 +39,7 @@ pub(super) async fn upgrade(
 /// The same steps, for a person to run with `psql`.
 pub(crate) fn upgrade_script(steps: &[&str]) -> String {
     let scripts = steps.iter().flat_map(|step| without_long_locks(step));
-    let scripts = scripts.map(|script| match script.starts_with(SHORT_WAIT) {
+    let scripts = scripts.map(|script| match script.contains(SHORT_WAIT) {
         true => format!("BEGIN;\n{script}\nCOMMIT;\n"),
         false => format!("{script}\n"),
     });
@@ -48,13 +48,22 @@ pub(crate) fn upgrade_script(steps: &[&str]) -> String {
 
 /// The scripts that do what `step` does. Each must be sent alone.
 fn without_long_locks(step: &str) -> Vec<String> {
-    let index = step.split_once(CREATE_INDEX);
-    match index.and_then(|(comment, rest)| Some((comment, rest.split_once(' ')?))) {
+    let name_after = |words| step.split_once(words)?.1.split_whitespace().next();
+    if let Some(index) = name_after(CREATE_INDEX) {
         // A build that was interrupted leaves an index that exists, and is never used.
-        Some((comment, (name, definition))) => vec![
-            format!("{comment}DROP INDEX CONCURRENTLY IF EXISTS {name};"),
-            format!("CREATE INDEX CONCURRENTLY {name} {definition}"),
-        ],
-        None => vec![format!("{SHORT_WAIT}\n{step}")],
+        let drop = format!("DROP INDEX CONCURRENTLY IF EXISTS {index};");
+        return vec![
+            drop,
+            step.replace(CREATE_INDEX, "CREATE INDEX CONCURRENTLY "),
+        ];
     }
+    // Autovacuum gives way only to a statement that has waited for a second. Writes do not queue
+    // behind this lock.
+    let displace_vacuum = name_after("ALTER TABLE ").map(|table| {
+        format!("SET LOCAL lock_timeout = 10000; LOCK {table} IN SHARE UPDATE EXCLUSIVE MODE;\n")
+    });
+    vec![format!(
+        "{}{SHORT_WAIT}\n{step}",
+        displace_vacuum.unwrap_or_default()
+    )]
 }

@@ -268,6 +268,30 @@ async fn a_long_transaction_delays_the_migration_and_no_write() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Postgres"]
+async fn a_slow_autovacuum_gives_way() {
+    let database = Database::postgres_with(&["fsync=off", "autovacuum_naptime=1"]);
+    load_golden(&database).await;
+    database
+        .sql(
+            "ALTER TABLE tower_webhook_inbox SET (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1);
+            INSERT INTO tower_webhook_inbox (key, scope, state, due_at, received_at, retention, size)
+            SELECT decode(md5(i::text), 'hex'), repeat('a', 900), 'done', 0, 0, 0, 0 FROM generate_series(1, 20000) AS i",
+        )
+        .await;
+    let vacuums = "SELECT count(*) FROM pg_stat_progress_vacuum WHERE relid = 'tower_webhook_inbox'::regclass";
+    eventually("it is being vacuumed", async || {
+        (database.sql(vacuums).await == "1").then_some(())
+    })
+    .await;
+    assert_eq!(Inbox::migrate(&database.url).await.unwrap(), (1, 2));
+    assert_has(
+        database.postgres.as_ref().unwrap().log(),
+        "canceling autovacuum task",
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
 async fn an_index_whose_build_was_interrupted_is_built_again() {
     let (database, new) = postgres_of_format_1().await;
     // A build waits for every older snapshot.
