@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt;
-use std::future::pending;
+use std::future::{pending, ready};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,7 +53,6 @@ pub struct Server {
     endpoints: Vec<PlannedEndpoint>,
     max_connections: usize,
     metrics: Option<RenderMetrics>,
-    inbox: Option<Inbox>,
     sockets: Option<Sockets>,
 }
 
@@ -85,7 +84,6 @@ impl Server {
             endpoints: Vec::new(),
             max_connections: usize::MAX,
             metrics: metrics.map_err(|cause| config.error("metrics_listen", cause))?,
-            inbox: None,
             sockets: None,
         })
     }
@@ -151,23 +149,6 @@ impl Server {
         )))
     }
 
-    /// Opens the inbox, in which the scope of every endpoint is then registered. If an endpoint
-    /// stores events, [`run`](Self::run) does this by itself.
-    ///
-    /// # Errors
-    ///
-    /// Fails for the same reasons as [`inbox_url`](Self::inbox_url) and [`Inbox::connect`].
-    pub async fn open_inbox(&mut self) -> Result<Inbox, ConfigError> {
-        if let Some(inbox) = &self.inbox {
-            return Ok(inbox.clone());
-        }
-        let url = self.inbox_url()?;
-        tracing::info!("the inbox is {url}");
-        let inbox = Inbox::connect(url.as_str()).await;
-        let inbox = inbox.map_err(|cause| self.config.error("inbox", cause))?;
-        Ok(self.inbox.insert(inbox).clone())
-    }
-
     /// Opens the ports, and returns the senders' address. Senders then wait in the port's queue.
     /// [`run`](Self::run) does this by itself.
     ///
@@ -190,7 +171,31 @@ impl Server {
     ///
     /// Fails if a port or a database cannot be opened, or if a scope belongs to another service. It
     /// has then taken no event.
-    pub async fn run(mut self) -> Result<(), ConfigError> {
+    pub async fn run(self) -> Result<(), ConfigError> {
+        let stores_events = self.endpoints.iter().any(|it| it.stores_events);
+        self.serve(stores_events.then_some(|_| ready(Ok(())))).await
+    }
+
+    /// Does the same as [`run`](Self::run), but opens the inbox even if no endpoint stores events,
+    /// and gives it to `check` before the endpoints' scopes are registered in it.
+    ///
+    /// # Errors
+    ///
+    /// Fails for the same reasons as `run`, and if `check` fails.
+    pub async fn run_with_inbox<F>(self, check: impl FnOnce(Inbox) -> F) -> Result<(), ConfigError>
+    where
+        F: Future<Output = Result<(), ConfigError>>,
+    {
+        self.serve(Some(check)).await
+    }
+
+    async fn serve<F>(
+        mut self,
+        check_inbox: Option<impl FnOnce(Inbox) -> F>,
+    ) -> Result<(), ConfigError>
+    where
+        F: Future<Output = Result<(), ConfigError>>,
+    {
         let sockets = self.sockets.take();
         let sockets = sockets.map_or_else(|| Sockets::open(&self.config, None), Ok)?;
         let Sockets {
@@ -207,7 +212,7 @@ impl Server {
         let endpoints = tokio::select! {
             biased;
             () = signals.next() => return Ok(()),
-            endpoints = self.start() => Arc::new(endpoints?),
+            endpoints = self.start(check_inbox) => Arc::new(endpoints?),
         };
 
         let mut listener = Listener::new(
@@ -245,7 +250,13 @@ impl Server {
 
     /// No worker starts until every store is open and every scope is ours, so that a failed start
     /// takes no event.
-    async fn start(&mut self) -> Result<Endpoints, ConfigError> {
+    async fn start<F>(
+        &mut self,
+        check_inbox: Option<impl FnOnce(Inbox) -> F>,
+    ) -> Result<Endpoints, ConfigError>
+    where
+        F: Future<Output = Result<(), ConfigError>>,
+    {
         for endpoint in &self.endpoints {
             if let Some(store) = &endpoint.store {
                 store
@@ -254,11 +265,13 @@ impl Server {
                     .map_err(|cause| endpoint.config.error("store", cause))?;
             }
         }
-        if self.endpoints.iter().any(|it| it.stores_events) {
-            self.open_inbox().await?;
-        }
-        let inbox = self.inbox.take();
-        if let Some(inbox) = &inbox {
+        let mut inbox = None;
+        if let Some(check) = check_inbox {
+            let url = self.inbox_url()?;
+            tracing::info!("the inbox is {url}");
+            let opened = Inbox::connect(url.as_str()).await;
+            let inbox = inbox.insert(opened.map_err(|cause| self.config.error("inbox", cause))?);
+            check(inbox.clone()).await?;
             for endpoint in &self.endpoints {
                 endpoint.register(inbox).await?;
             }

@@ -76,14 +76,18 @@ impl Schema {
 
     /// Applies the migrations that are missing. Several processes may do so at once.
     pub(crate) async fn migrate(&self, database: &Arc<dyn Database>) -> Result<(), StoreError> {
-        let (name, mut deadline, mut has_waited) = (self.name, None, false);
+        let (name, mut blocked, mut has_waited) = (self.name, Duration::ZERO, false);
         while self.check(database, Missing::Create).await? < self.migrations.len() {
+            let start = Instant::now();
             match self.try_to_migrate(database).await {
                 Ok(true) => break,
                 // Another process is migrating, which takes as long as its indexes need.
                 Ok(false) => {}
                 Err(error) if error.obstacle != Some(Obstacle::Locked) => return Err(error),
-                Err(_) if Instant::now() < *deadline.get_or_insert(Instant::now() + PATIENCE) => {}
+                // A try that took longer has built indexes first.
+                Err(_) if blocked < PATIENCE => {
+                    blocked += start.elapsed().min(PATIENCE / 6) + PAUSE
+                }
                 Err(error) => {
                     return Err(StoreError::unavailable(format!(
                         "a long transaction, such as a backup, has kept the tables locked for \

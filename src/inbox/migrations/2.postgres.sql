@@ -1,4 +1,17 @@
 -- tower-webhook, the inbox in Postgres, from stored format 1 to 2. Releases that read format 1 can still use it.
+-- The columns come first, so that a role which does not own the tables fails before it has made any of its own.
+ALTER TABLE tower_webhook_inbox
+    ADD COLUMN IF NOT EXISTS endpoint text,
+    ADD COLUMN IF NOT EXISTS request_id bigint,
+    ADD COLUMN IF NOT EXISTS order_key bytea,
+    ADD COLUMN IF NOT EXISTS remark text;
+
+ALTER TABLE tower_webhook_inbox_attempts
+    ADD COLUMN IF NOT EXISTS status bigint,
+    ADD COLUMN IF NOT EXISTS answer bytea,
+    ADD COLUMN IF NOT EXISTS duration bigint,
+    ADD COLUMN IF NOT EXISTS repeats bigint;
+
 CREATE TABLE IF NOT EXISTS tower_webhook_inbox_scopes (
     scope      text   PRIMARY KEY,
     scheme     text   NOT NULL,
@@ -56,32 +69,17 @@ BEGIN
     END LOOP;
 END $$;
 
-ALTER TABLE tower_webhook_inbox
-    ADD COLUMN IF NOT EXISTS endpoint text,
-    ADD COLUMN IF NOT EXISTS request_id bigint,
-    ADD COLUMN IF NOT EXISTS order_key bytea,
-    ADD COLUMN IF NOT EXISTS remark text;
-
-ALTER TABLE tower_webhook_inbox_attempts
-    ADD COLUMN IF NOT EXISTS status bigint,
-    ADD COLUMN IF NOT EXISTS answer bytea,
-    ADD COLUMN IF NOT EXISTS duration bigint,
-    ADD COLUMN IF NOT EXISTS repeats bigint;
-
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_rejected_scope ON tower_webhook_inbox_rejected (scope, id);
 
--- An event with no order key, tenant, combined key or target is in none of these indexes, and pays nothing for them.
+-- An event with no order key, target or tenant is in none of these indexes, and pays nothing for them.
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_order ON tower_webhook_inbox (scope, order_key, id)
     WHERE order_key IS NOT NULL AND state IN ('pending', 'running');
 
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_request ON tower_webhook_inbox (request_id) WHERE request_id IS NOT NULL;
 
--- Postgres limits the size of an index entry, so these have only the start of a sender's text.
+-- Postgres limits the size of an index entry, so this has only the start of the tenant.
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_tenant ON tower_webhook_inbox (scope, substr(tenant, 1, 200), due_at)
     WHERE tenant IS NOT NULL AND state = 'pending';
-
-CREATE INDEX IF NOT EXISTS tower_webhook_inbox_dedup_key ON tower_webhook_inbox (substr(dedup_key, 1, 200))
-    WHERE tenant IS NOT NULL OR endpoint IS NOT NULL OR substr(dedup_key, 1, 1) = '[';
 
 INSERT INTO tower_webhook_format AS format (name, version) VALUES ('inbox_current', 2)
     ON CONFLICT (name) DO UPDATE SET version = 2 WHERE format.version < 2;

@@ -1,4 +1,20 @@
 -- tower-webhook, the inbox in SQLite, from stored format 1 to 2. Releases that read format 1 can still use it.
+ALTER TABLE tower_webhook_inbox ADD COLUMN endpoint TEXT;
+
+ALTER TABLE tower_webhook_inbox ADD COLUMN request_id INTEGER;
+
+ALTER TABLE tower_webhook_inbox ADD COLUMN order_key BLOB;
+
+ALTER TABLE tower_webhook_inbox ADD COLUMN remark TEXT;
+
+ALTER TABLE tower_webhook_inbox_attempts ADD COLUMN status INTEGER;
+
+ALTER TABLE tower_webhook_inbox_attempts ADD COLUMN answer BLOB;
+
+ALTER TABLE tower_webhook_inbox_attempts ADD COLUMN duration INTEGER;
+
+ALTER TABLE tower_webhook_inbox_attempts ADD COLUMN repeats INTEGER;
+
 CREATE TABLE IF NOT EXISTS tower_webhook_inbox_scopes (
     scope      TEXT    PRIMARY KEY,
     scheme     TEXT    NOT NULL,
@@ -43,36 +59,17 @@ CREATE TABLE IF NOT EXISTS tower_webhook_inbox_alerts (
     PRIMARY KEY (scope, kind)
 ) STRICT, WITHOUT ROWID;
 
-ALTER TABLE tower_webhook_inbox ADD COLUMN endpoint TEXT;
-
-ALTER TABLE tower_webhook_inbox ADD COLUMN request_id INTEGER;
-
-ALTER TABLE tower_webhook_inbox ADD COLUMN order_key BLOB;
-
-ALTER TABLE tower_webhook_inbox ADD COLUMN remark TEXT;
-
-ALTER TABLE tower_webhook_inbox_attempts ADD COLUMN status INTEGER;
-
-ALTER TABLE tower_webhook_inbox_attempts ADD COLUMN answer BLOB;
-
-ALTER TABLE tower_webhook_inbox_attempts ADD COLUMN duration INTEGER;
-
-ALTER TABLE tower_webhook_inbox_attempts ADD COLUMN repeats INTEGER;
-
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_rejected_scope ON tower_webhook_inbox_rejected (scope, id);
 
--- An event with no order key, tenant, combined key or target is in none of these indexes, and pays nothing for them.
+-- An event with no order key, target or tenant is in none of these indexes, and pays nothing for them.
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_order ON tower_webhook_inbox (scope, order_key, id)
     WHERE order_key IS NOT NULL AND state IN ('pending', 'running');
 
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_request ON tower_webhook_inbox (request_id) WHERE request_id IS NOT NULL;
 
--- Postgres limits the size of an index entry, so these have only the start of a sender's text.
+-- Postgres limits the size of an index entry, so this has only the start of the tenant.
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_tenant ON tower_webhook_inbox (scope, substr(tenant, 1, 200), due_at)
     WHERE tenant IS NOT NULL AND state = 'pending';
-
-CREATE INDEX IF NOT EXISTS tower_webhook_inbox_dedup_key ON tower_webhook_inbox (substr(dedup_key, 1, 200))
-    WHERE tenant IS NOT NULL OR endpoint IS NOT NULL OR substr(dedup_key, 1, 1) = '[';
 
 INSERT INTO tower_webhook_format AS format (name, version) VALUES ('inbox_current', 2)
     ON CONFLICT (name) DO UPDATE SET version = 2 WHERE format.version < 2;

@@ -90,10 +90,14 @@ impl Config {
                 let values = setting
                     .flag_value
                     .map_or(values, |value| vec![value.into()]);
-                (!values.iter().all(is_blank)).then_some(Given::Option(long, values))
+                // A blank option still overrides its variable.
+                Some((!values.iter().all(is_blank)).then_some(Given::Option(long, values)))
             });
             let variable = setting.variable.filter(|name| variable(name).is_some());
-            Some((setting.name, option.or(variable.map(Given::Variable))?))
+            Some((
+                setting.name,
+                option.unwrap_or(variable.map(Given::Variable))?,
+            ))
         });
         Self {
             given: given.collect(),

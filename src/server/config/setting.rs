@@ -87,7 +87,7 @@ impl Setting {
             .variable("WEBHOOK_SCHEME_FILE"),
         Self::endpoint("secrets", "The sender's secrets, newest first")
             .variable("WEBHOOK_SECRETS"),
-        Self::endpoint("secrets_file", "A file of secrets, one per line, newest first, instead of WEBHOOK_SECRETS")
+        Self::endpoint("secrets_file", "A file of secrets, one per line, newest first, instead of WEBHOOK_SECRETS or WEBHOOK_SECRETS_FILE")
             .option("secrets-file", "FILE")
             .variable("WEBHOOK_SECRETS_FILE"),
         Self::endpoint("mode", "Store no events, and give the sender the application's answer")

@@ -1,7 +1,7 @@
 //! Lets writes that arrive together share one transaction, and so one flush to the disk.
 //!
 //! There is no timer, so a lone write starts at once. Writes that arrive while a batch is under
-//! way, or while the next one waits for its connection or its lock, go together in that next one.
+//! way, or while the next one waits for its lock, go together in that next one.
 
 mod queue;
 #[cfg(test)]
@@ -69,23 +69,30 @@ impl<W: Write> Batcher<W> {
     }
 
     async fn run(self: &Arc<Self>, turn: &mut BatchTurn<W>) {
-        let started = Instant::now();
-        let session = match self.destination.open().await {
-            Ok(session) => session,
-            Err(error) => {
-                // Later writes get their own try.
-                let answers = self.queue().remove_until(turn.lane, started);
-                return fail(answers, &error.set_may_have_executed(false));
+        let mut session = None;
+        if W::Destination::OPENS_FIRST {
+            let started = Instant::now();
+            match self.destination.open().await {
+                Ok(opened) => session = Some(Ok(opened)),
+                Err(error) => {
+                    // Later writes get their own try.
+                    let answers = self.queue().remove_until(turn.lane, started);
+                    return fail(answers, &error.set_may_have_executed(false));
+                }
             }
-        };
+        }
         let batch = self.queue().take(turn.lane);
         turn.keys = Some(batch.iter().filter_map(|(write, _)| write.key()).collect());
         // More may be waiting than one batch holds.
         self.dispatch();
         let mut has_met_full_disk = false;
-        let mut parts = self.send(session, batch, &mut has_met_full_disk).await;
+        let mut parts = vec![batch];
         while let Some(part) = parts.pop() {
-            match self.destination.open().await {
+            let session = match session.take() {
+                Some(session) => session,
+                None => self.destination.open().await,
+            };
+            match session {
                 Ok(session) => parts.extend(self.send(session, part, &mut has_met_full_disk).await),
                 Err(error) => fail(part.into_iter().map(|(_, answer)| answer), &error),
             }

@@ -75,6 +75,7 @@ impl Destination for Scripted {
     type Session = ();
 
     const GRACE: Duration = GRACE;
+    const OPENS_FIRST: bool = true;
 
     async fn open(&self) -> Result<(), StoreError> {
         self.run("begin".into()).await

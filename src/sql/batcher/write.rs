@@ -58,6 +58,10 @@ pub(crate) trait Destination: Send + Sync + 'static {
     /// once would flood a server that is only slow.
     const GRACE: Duration;
 
+    /// Whether a batch takes its writes only when its session is open. That fills the batch while
+    /// it waits for a lock, but no other batch of its lane can start meanwhile.
+    const OPENS_FIRST: bool;
+
     fn open(&self) -> impl Future<Output = Result<Self::Session, StoreError>> + Send;
 
     /// Ends a session that has turned out to have no writes.
@@ -74,6 +78,7 @@ impl Destination for Arc<dyn Database> {
     type Session = Box<dyn Transaction>;
 
     const GRACE: Duration = Duration::from_secs(5);
+    const OPENS_FIRST: bool = true;
 
     async fn open(&self) -> Result<Self::Session, StoreError> {
         self.clone().begin().await

@@ -241,6 +241,8 @@ impl Destination for Arc<Connections> {
     type Session = PostgresConnection;
 
     const GRACE: Duration = Duration::from_secs(2);
+    /// A connection that is slow to open must not hold up the calls that an idle one could take.
+    const OPENS_FIRST: bool = false;
 
     async fn open(&self) -> Result<PostgresConnection, StoreError> {
         self.get().await

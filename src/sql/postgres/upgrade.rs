@@ -21,15 +21,25 @@ pub(super) async fn upgrade(
     mut lock: Box<dyn Transaction>,
     steps: &[&str],
 ) -> Result<(), StoreError> {
-    for script in steps.iter().flat_map(|step| without_long_locks(step)) {
-        let mut run = Box::pin(connections.get_and_run(script));
-        loop {
-            // The server ends a transaction that is silent for long. This also drops the snapshot
-            // of the last query, for which the build of an index would wait.
-            in_time(lock.execute("SELECT".to_owned())).await?;
-            tokio::select! {
-                result = &mut run => break drop(result?),
-                () = sleep(Duration::from_secs(10)) => {}
+    for step in steps {
+        if let Some(index) = name_after(CREATE_INDEX, step) {
+            let is_built = format!(
+                "SELECT FROM pg_index WHERE indexrelid = to_regclass('{index}') AND indisvalid"
+            );
+            if !in_time(connections.get_and_run(is_built)).await?.is_empty() {
+                continue;
+            }
+        }
+        for script in without_long_locks(step) {
+            let mut run = Box::pin(connections.get_and_run(script));
+            loop {
+                // The server ends a transaction that is silent for long. This also drops the
+                // snapshot of the last query, for which the build of an index would wait.
+                in_time(lock.execute("SELECT".to_owned())).await?;
+                tokio::select! {
+                    result = &mut run => break drop(result?),
+                    () = sleep(Duration::from_secs(10)) => {}
+                }
             }
         }
     }
@@ -48,8 +58,7 @@ pub(crate) fn upgrade_script(steps: &[&str]) -> String {
 
 /// The scripts that do what `step` does. Each must be sent alone.
 fn without_long_locks(step: &str) -> Vec<String> {
-    let name_after = |words| step.split_once(words)?.1.split_whitespace().next();
-    if let Some(index) = name_after(CREATE_INDEX) {
+    if let Some(index) = name_after(CREATE_INDEX, step) {
         // A build that was interrupted leaves an index that exists, and is never used.
         let drop = format!("DROP INDEX CONCURRENTLY IF EXISTS {index};");
         return vec![
@@ -59,11 +68,15 @@ fn without_long_locks(step: &str) -> Vec<String> {
     }
     // Autovacuum gives way only to a statement that has waited for a second. Writes do not queue
     // behind this lock.
-    let displace_vacuum = name_after("ALTER TABLE ").map(|table| {
+    let displace_vacuum = name_after("ALTER TABLE ", step).map(|table| {
         format!("SET LOCAL lock_timeout = 10000; LOCK {table} IN SHARE UPDATE EXCLUSIVE MODE;\n")
     });
     vec![format!(
         "{}{SHORT_WAIT}\n{step}",
         displace_vacuum.unwrap_or_default()
     )]
+}
+
+fn name_after<'a>(words: &str, step: &'a str) -> Option<&'a str> {
+    step.split_once(words)?.1.split_whitespace().next()
 }

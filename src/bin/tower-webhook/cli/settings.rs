@@ -1,6 +1,7 @@
 //! Makes an option for each setting that declares one, and reads those options back.
 
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
@@ -59,6 +60,9 @@ fn option(setting: &Setting) -> Option<Arg> {
     // A blank value counts as unset, and the default scheme would refuse all of another sender's events.
     Some(match setting.name {
         "scheme" | "scheme_file" => option.value_parser(parse_not_blank),
+        // clap refuses an empty path, and must not see this variable, which may be blank.
+        "secrets_file" => option.env(None).value_parser(value_parser!(PathBuf)),
+        "path" | "save_rejected.folder" => option.value_parser(value_parser!(PathBuf)),
         _ => option.value_parser(value_parser!(OsString)),
     })
 }

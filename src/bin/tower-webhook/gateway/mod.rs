@@ -71,17 +71,14 @@ async fn serve(
         system::max_connections(max_connections, for_workers.fold(0, usize::saturating_add));
     server
         .set_max_connections(connections.map_err(|cause| config.error("max_connections", cause))?);
-    if uses_inbox {
-        scopes::check(
-            &server.open_inbox().await?,
-            &endpoints,
-            &configs,
-            &other_scopes,
-        )
-        .await?;
+    let announce = || endpoints.iter().for_each(|it| tracing::info!("{it}"));
+    if !uses_inbox {
+        announce();
+        return Ok(server.run().await?);
     }
-    for endpoint in &endpoints {
-        tracing::info!("{endpoint}");
-    }
-    Ok(server.run().await?)
+    let check = async |inbox| {
+        let checked = scopes::check(&inbox, &endpoints, &configs, &other_scopes).await;
+        checked.map(|()| announce())
+    };
+    Ok(server.run_with_inbox(check).await?)
 }

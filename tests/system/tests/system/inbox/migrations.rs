@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use sqlx::{Connection, PgConnection};
+use system_tests::{Process, Signal};
 use tokio::time::timeout;
 use tower_webhook::inbox::{Inbox, State};
 use tower_webhook::store::StoreErrorKind;
 
 use super::format::{describe_tables, load_golden};
 use super::rig::*;
-use crate::support::{Run, assert_has, program};
+use crate::support::{Run, SECRET, assert_has, cli_command, program};
 
 on_each_backend!(
     migrated_tables_are_like_new_ones_and_have_lost_nothing,
@@ -205,25 +206,29 @@ async fn a_role_that_may_not_change_tables_is_told_what_to_do_and_keeps_its_righ
     let (database, _) = postgres_of_format_1().await;
     database
         .sql(
-            r#"CREATE ROLE app LOGIN; CREATE ROLE "Help Desk" LOGIN; GRANT USAGE ON SCHEMA public TO PUBLIC;
+            r#"CREATE ROLE app LOGIN; CREATE ROLE "Help Desk" LOGIN; GRANT ALL ON SCHEMA public TO PUBLIC;
+            CREATE ROLE owner LOGIN;
+            DO $$ DECLARE name text; BEGIN FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'public'
+            LOOP EXECUTE format('ALTER TABLE %I OWNER TO owner', name); END LOOP; END $$;
             GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO app;
             GRANT SELECT ON ALL TABLES IN SCHEMA public TO "Help Desk""#,
         )
         .await;
     let old = describe_tables(&database).await;
-    let [app, desk] = ["app@", "Help%20Desk@"].map(|role| database.url.replace("postgres@", role));
+    let [owner, app, desk] =
+        ["owner@", "app@", "Help%20Desk@"].map(|role| database.url.replace("postgres@", role));
     let error = Inbox::connect(&app).await.unwrap_err();
     assert_eq!(error.kind(), StoreErrorKind::Config);
     for part in [
         "from stored format 1 to 2",
-        "permission denied",
+        "must be owner",
         "tower-webhook inbox migrate",
     ] {
         assert_has(&error, part);
     }
     assert_eq!(describe_tables(&database).await, old);
 
-    migrate(&database.url, &[]);
+    migrate(&owner, &[]);
     Inbox::connect(&app).await.unwrap();
     let desk = Inbox::connect_existing(&desk).await.unwrap();
     assert_eq!(desk.scopes().await.unwrap(), []);
@@ -299,8 +304,7 @@ async fn an_index_whose_build_was_interrupted_is_built_again() {
     let snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM pg_class";
     sqlx::raw_sql(snapshot).execute(&mut reader).await.unwrap();
     let mut command = program("tower-webhook");
-    let first =
-        system_tests::Process::spawn(command.args(["inbox", "migrate", "--inbox", &database.url]));
+    let first = Process::spawn(command.args(["inbox", "migrate", "--inbox", &database.url]));
     eventually("an index is being built", async || {
         (invalid_indexes(&database).await == "1").then_some(())
     })
@@ -315,6 +319,15 @@ async fn an_index_whose_build_was_interrupted_is_built_again() {
     assert_eq!(Inbox::migrate(&database.url).await.unwrap(), (1, 2));
     assert_eq!(invalid_indexes(&database).await, "0");
     assert_eq!(describe_tables(&database).await, new);
+
+    // One that was finished is kept, or a process that is always killed early would never get through.
+    let indexes = "SELECT indexrelid FROM pg_index ORDER BY 1";
+    let before = database.sql(indexes).await;
+    database
+        .sql("DELETE FROM tower_webhook_format WHERE name = 'inbox_current'")
+        .await;
+    assert_eq!(Inbox::migrate(&database.url).await.unwrap(), (1, 2));
+    assert_eq!(database.sql(indexes).await, before);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -330,4 +343,23 @@ async fn the_longest_texts_fit_the_indexes() {
     );
     database.sql(&update).await;
     assert_eq!(counts(&database.inbox().await).await, [1; 4]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn a_signal_stops_a_gateway_that_is_waiting_to_migrate() {
+    let (database, _) = postgres_of_format_1().await;
+    let mut backup = PgConnection::connect(&database.url).await.unwrap();
+    sqlx::raw_sql("BEGIN; SELECT FROM tower_webhook_inbox")
+        .execute(&mut backup)
+        .await
+        .unwrap();
+    let serve = format!(
+        "serve --listen 127.0.0.1:0 --forward http://localhost:1/ --inbox {}",
+        database.url
+    );
+    let mut gateway = Process::spawn(&mut cli_command(&serve, SECRET));
+    gateway.wait_for("the migration of the inbox is waiting");
+    gateway.signal(Signal::TERM);
+    assert!(gateway.wait().success());
 }

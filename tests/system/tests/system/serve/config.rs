@@ -574,6 +574,22 @@ fn an_option_overrides_the_top_of_a_file_and_completes_its_endpoints() {
 }
 
 #[test]
+fn a_blank_option_overrides_its_variable_unless_it_is_a_path() {
+    let site = Site::new();
+    let check = |option: &str| {
+        let mut command = site.command("serve --check --json --forward http://localhost/");
+        command.envs([("WEBHOOK_SCOPE", "other"), ("WEBHOOK_SECRETS", SECRET)]);
+        Run::of(command.args([option, ""]), b"")
+    };
+    assert_eq!(check("--scope").json()["endpoints"][0]["scope"], "standard");
+    for option in ["--secrets-file", "--path", "--save-rejected"] {
+        let run = check(option);
+        assert_eq!(run.code, 2);
+        assert_has(run.out + &run.err, option);
+    }
+}
+
+#[test]
 fn a_setting_can_come_from_a_pipe() {
     let site = Site::new();
     let file = FILE.replace(r#""sqlite://webhooks.db""#, "{ file = '/dev/stdin' }");
