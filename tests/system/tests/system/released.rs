@@ -182,10 +182,11 @@ fn it_keeps_serving_through_a_migration(database: &Database) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let (site, app) = (Site::new(), App::accepting());
     let arguments = format!(
-        "--scheme github --forward {} --inbox {}",
+        "--scheme clerk --forward {} --inbox {}",
         app.url(),
         database.url
     );
+    let named = |id: &str| event(id, id);
     let old = released_gateway(&site, &arguments);
     let key = match database.postgres {
         Some(_) => "decode(md5(i::text), 'hex')",
@@ -203,7 +204,7 @@ fn it_keeps_serving_through_a_migration(database: &Database) {
         while !is_over.load(Relaxed) && sent.load(Relaxed) < 100_000 {
             let id = sent.fetch_add(1, Relaxed);
             assert_eq!(
-                answer(&old.url, &push(&id.to_string())),
+                answer(&old.url, &named(&id.to_string())),
                 (200, String::new())
             );
             thread::sleep(Duration::from_millis(2));
@@ -236,10 +237,10 @@ fn it_keeps_serving_through_a_migration(database: &Database) {
 
     // Each knows the other's events, and the old one can still start.
     let sent = sent.into_inner();
-    assert_has(answer(&new.url, &push("0")).1, "duplicate");
-    assert_eq!(post(&new.url, &push("new")), 200);
+    assert_has(answer(&new.url, &named("0")).1, "duplicate");
+    assert_eq!(post(&new.url, &named("new")), 200);
     let restarted = released_gateway(&site, &arguments);
-    assert_has(answer(&restarted.url, &push("new")).1, "duplicate");
+    assert_has(answer(&restarted.url, &named("new")).1, "duplicate");
     let inbox = runtime
         .block_on(Inbox::connect_existing(&database.url))
         .unwrap();
