@@ -187,7 +187,8 @@ fn it_keeps_serving_through_a_migration(database: &Database) {
         database.url
     );
     let named = |id: &str| event(id, id);
-    let old = released_gateway(&site, &arguments);
+    // It makes the tables. It must not run while the history is written, which locks a SQLite file.
+    drop(released_gateway(&site, &arguments));
     let key = match database.postgres {
         Some(_) => "decode(md5(i::text), 'hex')",
         None => "CAST(printf('%016d', i) AS BLOB)",
@@ -198,6 +199,7 @@ fn it_keeps_serving_through_a_migration(database: &Database) {
         SELECT {key}, 'history', 'done', 4102444800000, 0, 0, 0 FROM n"
     );
     runtime.block_on(database.sql(&history));
+    let old = released_gateway(&site, &arguments);
 
     let (sent, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
     let keep_sending = || {
