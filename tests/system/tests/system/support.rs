@@ -29,7 +29,9 @@ pub fn program(name: &str) -> Command {
             "--examples",
             "--message-format=json",
         ]);
-        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+        let test = std::env::current_exe().unwrap();
+        let is_release = test.ancestors().nth(2).unwrap().ends_with("release");
+        cargo.args(is_release.then_some("--release"));
         let artifact = |line: &str| {
             let message: Value = serde_json::from_str(line).ok()?;
             Some((
