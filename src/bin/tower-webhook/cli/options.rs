@@ -32,6 +32,14 @@ impl CommonOptions {
         })
     }
 
+    /// The value of a setting, but not its default.
+    pub fn given(&self, name: &str) -> Result<Option<String>, Error> {
+        Ok(self
+            .config
+            .get(name)?
+            .filter(|_| self.config.is_given(name)))
+    }
+
     /// The secrets' texts, which the scheme has accepted. A file is read once, so it may be a pipe.
     pub fn secrets(&self) -> Result<Vec<String>, Error> {
         let texts = match self.config.source("secrets")? {

@@ -19,20 +19,46 @@ const COMMON: [&str; 5] = [
     "endpoint_id",
 ];
 
-pub fn add_options(program: Command) -> Command {
-    let options = SETTINGS.iter().chain(Setting::STANDARD).filter_map(option);
-    let (common, own): (Vec<Arg>, _) =
-        options.partition(|it| COMMON.contains(&it.get_id().as_str()));
-    let common = common
-        .into_iter()
-        .map(|option| option.global(true).help_heading("Common options"));
+/// The settings that a tool shares with `serve`, each with the tool and its own help.
+const OF_TOOLS: [(&str, &str, &str); 3] = [
+    (
+        "inbox",
+        "inbox",
+        "The inbox: sqlite://PATH or postgres://... Only `migrate` creates it",
+    ),
+    (
+        "store",
+        "forget",
+        "The store: a redis://, rediss://, postgres:// or sqlite:// URL. It must already exist",
+    ),
+    (
+        "inbox",
+        "forget",
+        "The endpoint's inbox, if it has one, which also remembers done events",
+    ),
+];
+
+pub fn add_options(mut program: Command) -> Command {
+    for option in SETTINGS.iter().chain(Setting::STANDARD).filter_map(option) {
+        let name = option.get_id().as_str();
+        for (_, tool, help) in OF_TOOLS.into_iter().filter(|(it, ..)| *it == name) {
+            let option = option.clone().global(true).help(help);
+            program = program.mut_subcommand(tool, |tool| tool.arg(option));
+        }
+        program = if COMMON.contains(&name) {
+            program.arg(option.global(true).help_heading("Common options"))
+        } else {
+            program.mut_subcommand("serve", |serve| serve.arg(option))
+        };
+    }
     program
-        .args(common)
-        .mut_subcommand("serve", |serve| serve.args(own))
 }
 
 pub fn read(program: &ArgMatches) -> Config {
-    let matches = program.subcommand_matches("serve").unwrap_or(program);
+    let matches = match program.subcommand() {
+        Some(("serve" | "inbox" | "forget", matches)) => matches,
+        _ => program,
+    };
     Config::with_options(SETTINGS, |setting| {
         let values = matches.try_get_raw(setting.name).ok()??;
         let is_typed = matches.value_source(setting.name) == Some(ValueSource::CommandLine);

@@ -24,22 +24,6 @@ pub struct ForgetArgs {
     /// The event's dedup key, as shown in the log
     #[arg(value_parser = parse_not_blank)]
     key: String,
-    /// The store: a redis://, rediss://, postgres:// or sqlite:// URL. It must already exist
-    #[arg(
-        long,
-        env = "WEBHOOK_STORE",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    store: Option<String>,
-    /// The endpoint's inbox, if it has one, which also remembers done events
-    #[arg(
-        long,
-        env = "WEBHOOK_INBOX",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    inbox: Option<String>,
     /// The endpoint's scope, which a gateway prints when it starts [default: WEBHOOK_SCOPE, or else the scope that has the event]
     #[arg(long, visible_alias = "endpoint", value_parser = parse_not_blank)]
     scope: Option<String>,
@@ -51,7 +35,10 @@ pub struct ForgetArgs {
 /// True if it has forgotten the event.
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: &ForgetArgs, options: &CommonOptions) -> Result<bool, Error> {
-    let scope = args.scope.clone().or(options.config.get("scope")?);
+    let scope = match &args.scope {
+        Some(scope) => Some(scope.clone()),
+        None => options.given("scope")?,
+    };
     let mut search = KeySearch::new(
         &args.key,
         args.tenant.as_deref(),
@@ -59,7 +46,7 @@ pub async fn run(args: &ForgetArgs, options: &CommonOptions) -> Result<bool, Err
         &options.scheme,
     );
     let mut stores = Vec::new();
-    for url in args.urls()? {
+    for url in urls(options)? {
         let url: DatabaseUrl = url
             .parse()
             .map_err(|error| format!("the store's URL: {error}"))?;
@@ -91,19 +78,16 @@ pub async fn run(args: &ForgetArgs, options: &CommonOptions) -> Result<bool, Err
     Ok(found_in.is_some())
 }
 
-impl ForgetArgs {
-    fn urls(&self) -> Result<BTreeSet<String>, Error> {
-        let given = [&self.store, &self.inbox].into_iter().flatten();
-        let urls: BTreeSet<String> = given
-            .map(|url| url.trim().to_owned())
-            .filter(|url| !url.is_empty() && !url.eq_ignore_ascii_case("off"))
-            .collect();
-        if urls.is_empty() {
-            return Err(
-                "no store: give --store URL or --inbox URL, or set WEBHOOK_STORE or WEBHOOK_INBOX"
-                    .into(),
-            );
-        }
-        Ok(urls)
+fn urls(options: &CommonOptions) -> Result<BTreeSet<String>, Error> {
+    let given = [options.given("store")?, options.given("inbox")?]
+        .into_iter()
+        .flatten();
+    let urls = BTreeSet::from_iter(given.filter(|url| !url.eq_ignore_ascii_case("off")));
+    if urls.is_empty() {
+        return Err(
+            "no store: give --store URL or --inbox URL, or set WEBHOOK_STORE or WEBHOOK_INBOX"
+                .into(),
+        );
     }
+    Ok(urls)
 }

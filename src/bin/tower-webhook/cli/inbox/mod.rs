@@ -20,15 +20,6 @@ use crate::error::Error;
 
 #[derive(clap::Args)]
 pub struct InboxArgs {
-    /// The inbox: sqlite://PATH or postgres://... Only `migrate` creates it
-    #[arg(
-        long,
-        global = true,
-        env = "WEBHOOK_INBOX",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    inbox: Option<String>,
     #[command(subcommand)]
     command: InboxCommand,
 }
@@ -57,8 +48,8 @@ enum InboxCommand {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: &InboxArgs, options: &CommonOptions) -> Result<bool, Error> {
-    let url = args.inbox.as_deref().filter(|url| !url.trim().is_empty());
-    let url = url.ok_or("no inbox: give --inbox URL, or set WEBHOOK_INBOX")?;
+    let url = options.given("inbox")?;
+    let url = &url.ok_or("no inbox: give --inbox URL, or set WEBHOOK_INBOX")?;
     let json = options.json;
     if let InboxCommand::Migrate(args) = &args.command {
         return migrate::run(url, args, json).await;
