@@ -85,6 +85,7 @@ pub mod inbox;
 mod layer;
 #[cfg(doc)]
 pub mod manual;
+mod mutex;
 mod observe;
 mod process;
 mod rejection;

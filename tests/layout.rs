@@ -28,6 +28,7 @@ const ORDER: &[&str] = &[
     "handler_error",
     "rejection",
     "timer",
+    "mutex",
     "error",
 ];
 

@@ -5,8 +5,9 @@
     allow(dead_code, reason = "only `Delivery::commit` writes it")
 )]
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+
+use crate::mutex::Mutex;
 
 pub(crate) struct CommitTracker {
     /// The stored key, if the delivery has a dedup key.
@@ -45,7 +46,7 @@ impl CommitTracker {
         allowed: impl FnOnce(CommitState) -> bool,
         next: CommitState,
     ) -> CommitState {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
         let found = *state;
         if allowed(found) {
             *state = next;

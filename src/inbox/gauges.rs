@@ -1,7 +1,7 @@
 //! Keeps the gauges of the inbox's contents up to date.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -10,6 +10,7 @@ use super::filter::Filter;
 use super::records::Stats;
 use super::repository::Repository;
 use crate::backend::within;
+use crate::mutex::Mutex;
 use crate::observe::metrics;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -27,7 +28,7 @@ pub(super) struct Gauges {
 
 impl Gauges {
     pub(super) fn add_scope(&self, scope: &str) {
-        self.scopes().insert(scope.to_owned());
+        self.scopes.lock().insert(scope.to_owned());
     }
 
     pub(super) async fn update_forever(self: Arc<Self>, repository: Repository) {
@@ -48,7 +49,7 @@ impl Gauges {
     }
 
     fn publish(&self, all: &[Stats]) {
-        let mut scopes = self.scopes();
+        let mut scopes = self.scopes.lock();
         scopes.extend(all.iter().map(|stats| stats.scope.clone()));
         let empty = Stats::default();
         for scope in &*scopes {
@@ -62,9 +63,5 @@ impl Gauges {
             metrics::inbox_events(scope, "dead", stats.dead);
             metrics::inbox_oldest_pending(scope, stats.oldest_pending_age.unwrap_or_default());
         }
-    }
-
-    fn scopes(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.scopes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

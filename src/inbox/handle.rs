@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum_core::body::Body;
@@ -18,11 +18,12 @@ use super::repository::{Repository, ScopeRow};
 use super::scopes::Scopes;
 use super::stop::{LAST_REPORT_LIMIT, Phase, Stop};
 use super::upkeep::Upkeep;
-use super::work::{Worker, WorkerOptions, Workers};
+use super::work::{ErasedHandler, Worker, WorkerOptions, Workers};
 use crate::backend::within;
 use crate::error::{Blame, ConfigError};
 use crate::handler_error::HandlerError;
 use crate::layer::{Webhook, WebhookLayer, inbox_unavailable};
+use crate::mutex::Mutex;
 use crate::process::{Readiness, shutting_down};
 use crate::rejection::Rejection;
 
@@ -119,7 +120,7 @@ impl Inbox {
         let scope = layer.scope().clone();
         let layer = self.storing(&layer);
         self.join(&scope, Some(&layer), true)?;
-        self.start_worker(scope, handler.clone(), options);
+        self.start_worker(scope, ErasedHandler::new(handler.clone()), options);
         Ok(layer.layer(handler))
     }
 
@@ -192,7 +193,7 @@ impl Inbox {
         let (handler, options) = worker.into_parts(None)?;
         let scope = Arc::from(scope);
         self.join(&scope, None, true)?;
-        self.start_worker(scope, handler, options);
+        self.start_worker(scope, ErasedHandler::new(handler), options);
         Ok(())
     }
 
@@ -218,7 +219,7 @@ impl Inbox {
         if *self.0.phase.borrow() >= Phase::Stopping {
             return Err(shutting_down());
         }
-        let layers = self.members().layers.clone();
+        let layers = self.0.members.lock().layers.clone();
         for layer in layers {
             layer.ready().await?;
         }
@@ -267,7 +268,7 @@ impl Inbox {
     pub async fn shutdown(&self, deadline: Duration) {
         let phase = &self.0.phase;
         self.advance(Phase::Stopping);
-        let layers = self.members().layers.clone();
+        let layers = self.0.members.lock().layers.clone();
         let drains = join_all(layers.iter().map(|layer| layer.drain_within(deadline)));
         let (unfinished, _) = join(drains, timeout(deadline, phase.closed())).await;
         for (layer, unfinished) in layers.iter().zip(unfinished) {
@@ -337,14 +338,7 @@ impl Inbox {
         ).about("scope")
     }
 
-    fn start_worker<S, B>(&self, scope: Arc<str>, handler: S, options: WorkerOptions)
-    where
-        S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>, Future: Send>
-            + Clone
-            + Send
-            + 'static,
-        B: http_body::Body<Data = Bytes> + Send + 'static,
-    {
+    fn start_worker(&self, scope: Arc<str>, handler: ErasedHandler, options: WorkerOptions) {
         let standing = self.0.scopes.standing(&scope);
         let wake = self
             .0
@@ -365,7 +359,7 @@ impl Inbox {
         works: bool,
     ) -> Result<(), ConfigError> {
         self.check_joinable(scope)?;
-        let mut members = self.members();
+        let mut members = self.0.members.lock();
         let is_received = members.layers.iter().any(|other| other.scope() == scope);
         let is_worked = members.worked_scopes.contains(scope);
         ConfigError::ensure(
@@ -393,13 +387,6 @@ impl Inbox {
 
     pub(super) fn stop(&self) -> Stop {
         Stop(self.0.phase.subscribe())
-    }
-
-    fn members(&self) -> MutexGuard<'_, Members> {
-        self.0
-            .members
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Stores the deliveries that the layers hand over.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -15,6 +15,7 @@ use super::repository::{Arrivals, NewEvent, Repository};
 use super::scopes::{Scopes, Standing};
 use crate::backend::{Key, StoreError, within};
 use crate::layer::{Arrival, Sink, inbox_unavailable};
+use crate::mutex::Mutex;
 use crate::observe::{LogLimit, metrics};
 use crate::rejection::Rejection;
 use crate::sql::Write;
@@ -62,11 +63,12 @@ impl Intake {
     }
 
     pub(super) fn add_worker(&self, scope: Arc<str>, wake: Arc<Notify>) {
-        self.state().workers.insert(scope, wake);
+        self.state.lock().workers.insert(scope, wake);
     }
 
     pub(super) fn wake_workers(&self) {
-        self.state()
+        self.state
+            .lock()
             .workers
             .values()
             .for_each(|wake| wake.notify_one());
@@ -75,7 +77,7 @@ impl Intake {
     /// Readiness needs this as well as its test write. A nearly full disk can accept the few bytes
     /// of the test, and still refuse every event.
     pub(super) fn has_just_failed(&self) -> bool {
-        let last_failure = self.state().last_failure;
+        let last_failure = self.state.lock().last_failure;
         last_failure.is_some_and(|time| time.elapsed() < FAILURE_MEMORY)
     }
 
@@ -103,10 +105,6 @@ impl Intake {
             tracing::error!(scope, %error, skipped, "cannot store an event in the inbox");
         }
     }
-
-    fn state(&self) -> MutexGuard<'_, IntakeState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Sink for Intake {
@@ -118,7 +116,7 @@ impl Sink for Intake {
             let stop_timer = metrics::time_store(scope, "inbox");
             let result = async { self.write(event?, limit).await }.await;
             stop_timer();
-            let mut state = self.state();
+            let mut state = self.state.lock();
             state.last_failure = result.is_err().then(Instant::now);
             if let (Ok(true), Some(wake)) = (&result, state.workers.get(scope)) {
                 wake.notify_one();

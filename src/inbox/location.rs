@@ -28,25 +28,27 @@ pub(super) struct Opened {
 
 impl Location {
     pub(super) fn from_url(url: &str) -> Result<Self, StoreError> {
-        match url.parse::<DatabaseUrl>() {
+        // The URL is not repeated, since it may hold a password.
+        let wrong = || {
+            StoreError::config(
+                "the inbox's URL must start with sqlite:// or postgres://, as in sqlite://webhooks.db",
+            )
+        };
+        let url: DatabaseUrl = url.parse().map_err(|_| wrong())?;
+        match (url.kind(), url.check_feature()) {
+            (DatabaseKind::Sqlite | DatabaseKind::Postgres, Err(error)) => {
+                Err(StoreError::config(format!("the inbox's URL: {error}")))
+            }
             #[cfg(feature = "sqlite")]
-            Ok(url) if url.kind() == DatabaseKind::Sqlite => Ok(Self::Sqlite(Box::new(
-                SqliteSource::from_url(url.as_str())?,
-            ))),
+            (DatabaseKind::Sqlite, _) => {
+                SqliteSource::from_url(url.as_str()).map(|source| Self::Sqlite(Box::new(source)))
+            }
             #[cfg(feature = "postgres-core")]
-            Ok(url) if url.kind() == DatabaseKind::Postgres => {
+            (DatabaseKind::Postgres, _) => {
                 let (source, server) = PostgresSource::from_url(url.as_str())?;
                 Ok(Self::Postgres(source, Some(server)))
             }
-            // The URL is not repeated, since it may hold a password.
-            _ => Err(StoreError::config(
-                if cfg!(all(feature = "sqlite", feature = "postgres-core")) {
-                    "the inbox's URL must start with sqlite:// or postgres://, as in sqlite://webhooks.db"
-                } else {
-                    "the inbox's URL must start with sqlite:// or postgres://, and tower-webhook needs \
-                     the feature with the same name"
-                },
-            )),
+            _ => Err(wrong()),
         }
     }
 
@@ -99,7 +101,7 @@ impl Location {
     }
 
     async fn try_to_open(&self, missing: Missing) -> Result<Opened, StoreError> {
-        let (database, schema) = match self {
+        let ((database, earlier_format), schema) = match self {
             #[cfg(feature = "sqlite")]
             Self::Sqlite(source) => (
                 source.open(&migrations::SQLITE, missing).await?,
@@ -112,7 +114,6 @@ impl Location {
                 (database.await?, migrations::POSTGRES)
             }
         };
-        let earlier_format = schema.check(&database, missing).await?;
         let mut format = earlier_format;
         if missing == Missing::Create && format < schema.migrations.len() {
             format = schema.migrations.len();

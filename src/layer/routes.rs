@@ -8,12 +8,13 @@
 //! which.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
 
 use super::sink::{Sink, inbox_unavailable};
+use crate::mutex::Mutex;
 use crate::process::{Processor, nested_scope, store_unavailable};
 use crate::rejection::Rejection;
 use crate::store::{Claim, Key, MAX_DURATION, StoreClient, StoreError};
@@ -25,7 +26,7 @@ pub(super) struct RoutesByScope(Mutex<HashMap<Arc<str>, Arc<Routes>>>);
 
 impl RoutesByScope {
     pub(super) fn of(&self, scope: &Arc<str>) -> Arc<Routes> {
-        let mut scopes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scopes = self.0.lock();
         scopes.entry(scope.clone()).or_default().clone()
     }
 }

@@ -1,10 +1,11 @@
 //! Limits the lines that a lasting fault logs. One line for each request could fill the disk.
 
 use std::mem;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use crate::mutex::Mutex;
 
 const LINES: u32 = 10;
 const PERIOD: Duration = Duration::from_secs(10);
@@ -23,7 +24,7 @@ impl LogLimit {
     /// Returns `None` if this line is to be skipped, and otherwise how many were skipped before it.
     pub(crate) fn admit(&self) -> Option<u64> {
         let now = Instant::now();
-        let mut period = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut period = self.0.lock();
         if period.end.is_none_or(|end| now >= end) {
             period.end = Some(now + PERIOD);
             period.logged = 0;

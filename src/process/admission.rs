@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use tokio::sync::{Notify, oneshot};
@@ -17,6 +17,7 @@ use super::settings::Settings;
 use super::tenant_counts::TenantCounts;
 use super::unfinished::UnfinishedDelivery;
 use crate::delivery::Delivery;
+use crate::mutex::Mutex;
 use crate::observe::metrics;
 use crate::rejection::{Rejection, RejectionKind as Kind};
 
@@ -99,7 +100,7 @@ impl Admission {
         scope: &Arc<str>,
         delivery: &Delivery,
     ) -> Result<Admitted, Rejection> {
-        let state = &mut *self.lock();
+        let state = &mut *self.state.lock();
         if state.is_draining {
             return Err(shutting_down());
         }
@@ -156,14 +157,14 @@ impl Admission {
     }
 
     pub(super) fn is_draining(&self) -> bool {
-        self.lock().is_draining
+        self.state.lock().is_draining
     }
 
     pub(super) async fn drain(&self) {
-        self.lock().is_draining = true;
+        self.state.lock().is_draining = true;
         loop {
             let idle = self.idle.notified();
-            if self.lock().events.is_empty() {
+            if self.state.lock().events.is_empty() {
                 return;
             }
             idle.await;
@@ -176,11 +177,7 @@ impl Admission {
             delivery: event.delivery.clone(),
             is_handled: event.stage == Stage::Recording,
         };
-        self.lock().events.values().map(describe).collect()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, AdmissionState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().events.values().map(describe).collect()
     }
 }
 
@@ -196,7 +193,7 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub(super) fn set_stage(&self, stage: Stage) {
-        let state = &mut *self.admission.lock();
+        let state = &mut *self.admission.state.lock();
         let Some(event) = state.events.get_mut(&self.id) else {
             return;
         };
@@ -211,7 +208,7 @@ impl Slot {
     /// Gives the copies that wait now the same answer as the holder's. Those that come later ask
     /// the store again, since `forget` may have been called by then.
     pub(super) fn answer_copies(&self, turn: impl Fn() -> Turn) {
-        let mut state = self.admission.lock();
+        let mut state = self.admission.state.lock();
         let Some(event) = state.events.get_mut(&self.id) else {
             return;
         };
@@ -230,7 +227,7 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut state = self.admission.lock();
+        let mut state = self.admission.state.lock();
         let Entry::Occupied(mut entry) = state.events.entry(self.id) else {
             return;
         };
@@ -289,7 +286,7 @@ impl WaitingCopy {
     /// Records that this copy's deadline has passed, and returns whether its turn is about to come
     /// anyway.
     fn mark_overdue(&self) -> bool {
-        let mut state = self.admission.lock();
+        let mut state = self.admission.state.lock();
         // If the copy is no longer in the queue, its turn is already being sent to it.
         let Some(event) = state.events.get_mut(&self.id) else {
             return true;
@@ -304,7 +301,7 @@ impl WaitingCopy {
 
 impl Drop for WaitingCopy {
     fn drop(&mut self) {
-        let state = &mut *self.admission.lock();
+        let state = &mut *self.admission.state.lock();
         if let Some(event) = state.events.get_mut(&self.id)
             && event.copies.remove(&self.serial).is_some()
         {

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use tracing::Instrument;
+
+use crate::mutex::{Mutex, MutexGuard};
 
 /// Its output is `None` if the lookup has panicked.
 type SharedLookup<V> = Shared<BoxFuture<'static, Option<V>>>;
@@ -42,6 +44,6 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Lo
     }
 
     pub(crate) fn running(&self) -> MutexGuard<'_, HashMap<K, SharedLookup<V>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

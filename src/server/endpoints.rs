@@ -2,22 +2,19 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum_core::body::Body;
 use futures_util::future::{BoxFuture, join, join_all};
 use http::header::{ALLOW, RETRY_AFTER};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use tokio::sync::Mutex;
 
 use super::http::{Responder, ServerRefusal, text};
 use super::shares::Shares;
 use crate::inbox::Inbox;
 use crate::layer::WebhookLayer;
+use crate::process::Readiness;
 use crate::scheme::Scheme;
-
-/// Anyone can ask for readiness on the senders' address, and a check may connect to the application.
-const PUBLIC_READINESS_AGE: Duration = Duration::from_secs(1);
 
 pub(super) type HandlerProbe = Box<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>;
 pub(super) type AnswerFn =
@@ -28,7 +25,8 @@ pub(super) struct Endpoints {
     inbox: Option<Inbox>,
     shares: Arc<Shares>,
     is_stopping: AtomicBool,
-    public_readiness: Mutex<Option<(Instant, bool)>>,
+    /// Anyone can ask for it on the senders' address, and a check may connect to the application.
+    public_readiness: Readiness,
 }
 
 pub(super) struct ServedEndpoint {
@@ -51,7 +49,7 @@ impl Endpoints {
             routes,
             inbox,
             is_stopping: AtomicBool::new(false),
-            public_readiness: Mutex::default(),
+            public_readiness: Readiness::default(),
         }
     }
 
@@ -115,7 +113,7 @@ impl Endpoints {
     }
 
     /// Answers a platform's probe. A stranger can ask too, so the answer gives no reason.
-    async fn probe(&self, method: &Method, path: &str) -> Option<Response<Body>> {
+    async fn probe(self: &Arc<Self>, method: &Method, path: &str) -> Option<Response<Body>> {
         match (method, path) {
             (&Method::GET | &Method::HEAD, "/healthz") => Some(text(StatusCode::OK, "ok\n")),
             (&Method::GET | &Method::HEAD, "/readyz") => Some(if self.was_just_ready().await {
@@ -127,13 +125,10 @@ impl Endpoints {
         }
     }
 
-    async fn was_just_ready(&self) -> bool {
-        let mut last = self.public_readiness.lock().await;
-        if last.is_none_or(|(time, _)| time.elapsed() >= PUBLIC_READINESS_AGE) {
-            let is_ready = self.ready().await.is_ok();
-            *last = Some((Instant::now(), is_ready));
-        }
-        last.is_some_and(|(_, is_ready)| is_ready) && !self.is_stopping.load(Ordering::Relaxed)
+    async fn was_just_ready(self: &Arc<Self>) -> bool {
+        let endpoints = self.clone();
+        let test = async move { endpoints.ready().await.is_ok() };
+        self.public_readiness.is_ready(test).await && !self.is_stopping.load(Ordering::Relaxed)
     }
 }
 
@@ -149,7 +144,7 @@ impl ServedEndpoint {
 impl Responder for Endpoints {
     const LISTENER: &'static str = "webhooks";
 
-    async fn answer(&self, request: Request<Body>) -> Response<Body> {
+    async fn answer(self: &Arc<Self>, request: Request<Body>) -> Response<Body> {
         let (mut head, body) = request.into_parts();
         let refuse = |refusal: ServerRefusal, status| {
             // The query is left out, since it may hold a token.

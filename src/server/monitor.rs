@@ -19,7 +19,7 @@ pub(super) struct Monitor {
 impl Responder for Monitor {
     const LISTENER: &'static str = "metrics";
 
-    async fn answer(&self, request: Request<Body>) -> Response<Body> {
+    async fn answer(self: &Arc<Self>, request: Request<Body>) -> Response<Body> {
         let (head, _) = request.into_parts();
         match head.uri.path() {
             "/healthz" => text(StatusCode::OK, "ok\n"),

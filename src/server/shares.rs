@@ -1,7 +1,9 @@
 //! Shares the connections among the endpoints, so that one whose application hangs leaves room for
 //! the others.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use crate::mutex::Mutex;
 
 pub(super) struct Shares {
     connections: usize,
@@ -26,7 +28,7 @@ impl Shares {
     /// An endpoint may hold as many places as are still free, so it gets at most half of what the
     /// others leave. A lone endpoint leaves only a few, for health probes.
     pub(super) fn take(self: &Arc<Self>, endpoint: usize) -> Option<Arc<Share>> {
-        let mut requests = self.lock();
+        let mut requests = self.requests.lock();
         let free = self.connections - requests.iter().sum::<usize>();
         let places_for_each_free_one = if requests.len() == 1 { 63 } else { 1 };
         if requests[endpoint] >= free.saturating_mul(places_for_each_free_one) {
@@ -38,15 +40,11 @@ impl Shares {
             endpoint,
         }))
     }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<usize>> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.shares.lock()[self.endpoint] -= 1;
+        self.shares.requests.lock()[self.endpoint] -= 1;
     }
 }
 

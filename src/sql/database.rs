@@ -112,7 +112,7 @@ pub(crate) struct Dialect {
     /// A condition: the table `tower_webhook_format` exists.
     pub(super) has_format_table: &'static str,
     /// A condition: this transaction has taken the lock on the schema. It does not wait for it.
-    pub(super) try_lock_schema: &'static str,
+    pub(super) try_lock_schema: fn() -> String,
 }
 
 /// Fails a transaction whose connection has stopped answering.

@@ -106,7 +106,7 @@ impl Schema {
     /// Returns `false` if another process has the lock.
     async fn try_to_migrate(&self, database: &Arc<dyn Database>) -> Result<bool, StoreError> {
         let mut lock = in_time(database.clone().begin()).await?;
-        let try_lock = format!("SELECT {} AS value", lock.dialect().try_lock_schema);
+        let try_lock = format!("SELECT {} AS value", (lock.dialect().try_lock_schema)());
         if in_time(lock.fetch::<bool>(try_lock, Vec::new())).await? != [true] {
             return in_time(lock.commit()).await.map(|()| false);
         }

@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -9,6 +9,7 @@ use super::done_keys::DoneKeys;
 use super::evictions::EarlyEvictions;
 use super::leases::Leases;
 use crate::backend::{Key, StoreError, Token};
+use crate::mutex::{Mutex, MutexGuard};
 
 /// With more keys, growing a shard's table would cause a noticeable pause. With fewer, the shards
 /// would fill unevenly. The number is also just under half of a table's size. Above that, constant
@@ -99,9 +100,7 @@ impl MemoryStore {
 
     fn shard(&self, key: Key) -> MutexGuard<'_, Shard> {
         let index = u128::from_be_bytes(key.0) as usize % self.0.shards.len();
-        self.0.shards[index]
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.0.shards[index].lock()
     }
 }
 

@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use moka::Expiry;
@@ -12,6 +12,7 @@ use super::contract::{Claim, Store};
 use super::evictions::EarlyEvictions;
 use super::leases::{Leases, expiry};
 use crate::backend::{Key, StoreError, Token};
+use crate::mutex::{Mutex, MutexGuard};
 
 const SHARDS: usize = 16;
 
@@ -90,7 +91,7 @@ impl MokaStore {
 
     fn leases(&self, key: Key) -> MutexGuard<'_, Leases> {
         let shard = &self.leases[usize::from(key.0[0]) % SHARDS];
-        shard.lock().unwrap_or_else(PoisonError::into_inner)
+        shard.lock()
     }
 }
 

@@ -63,7 +63,7 @@ impl DatabaseUrl {
     }
 
     /// Fails if the feature for this kind of database is off.
-    #[cfg(feature = "server")]
+    #[cfg(feature = "_sql")]
     pub(crate) fn check_feature(&self) -> Result<(), ConfigError> {
         let (feature, is_on) = match self.kind {
             DatabaseKind::Memory => return Ok(()),

@@ -1,7 +1,7 @@
 //! Renews the records of this process's scopes, and notices when another service has taken one.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
@@ -13,6 +13,7 @@ use crate::inbox::identity::{Identity, fingerprints};
 use crate::inbox::repository::{Repository, ScopeRow};
 use crate::inbox::stop::{LAST_REPORT_LIMIT, Phase, Stop};
 use crate::layer::WebhookLayer;
+use crate::mutex::Mutex;
 use crate::secrets::Secrets;
 use crate::sql::in_time;
 
@@ -112,7 +113,8 @@ impl Scopes {
             ConfigError::new("the inbox has no table of scopes yet; open it with Inbox::connect")
         })?;
         let known = self
-            .members()
+            .members
+            .lock()
             .get(scope)
             .and_then(|member| member.claimant.clone());
         let newcomer = layer.filter(|_| known.is_none()).map(Claimant::of);
@@ -150,7 +152,7 @@ impl Scopes {
 
     /// It is `Held` for a scope that this process does not receive.
     pub(in crate::inbox) fn standing(&self, scope: &str) -> watch::Receiver<Standing> {
-        match self.members().get(scope) {
+        match self.members.lock().get(scope) {
             Some(member) => member.standing.subscribe(),
             None => watch::channel(Standing::Held).1,
         }
@@ -158,7 +160,7 @@ impl Scopes {
 
     pub(in crate::inbox) fn has_lost_one(&self) -> bool {
         let is_lost = |member: &Member| *member.standing.borrow() == Standing::Lost;
-        self.members().values().any(is_lost)
+        self.members.lock().values().any(is_lost)
     }
 
     fn change(self: &Arc<Self>, scope: &Arc<str>, stop: Stop, change: impl FnOnce(&mut Member)) {
@@ -169,7 +171,7 @@ impl Scopes {
             expects_worker_by: None,
             seen_ended: None,
         };
-        change(self.members().entry(scope.clone()).or_insert_with(new));
+        change(self.members.lock().entry(scope.clone()).or_insert_with(new));
         self.changed.notify_one();
         self.start.call_once(|| {
             let scopes = self.clone();
@@ -200,7 +202,7 @@ impl Scopes {
 
     async fn renew(&self) -> Result<(), StoreError> {
         let mut transaction = self.repository.begin().await?;
-        let members = self.members().clone();
+        let members = self.members.lock().clone();
         let mut claims = Vec::new();
         for (scope, member) in &members {
             if let Some(identity) = member.claimant.as_ref().map(Claimant::identity) {
@@ -215,7 +217,7 @@ impl Scopes {
         }
         transaction.commit().await?;
         for ((record, is_held), identity) in claims {
-            if let Some(member) = self.members().get_mut(&*record.scope) {
+            if let Some(member) = self.members.lock().get_mut(&*record.scope) {
                 member.update(&record, is_held, &identity);
             }
         }
@@ -224,17 +226,13 @@ impl Scopes {
 
     async fn release(&self) -> Result<(), StoreError> {
         let mut transaction = self.repository.begin().await?;
-        let members = self.members().clone();
+        let members = self.members.lock().clone();
         for (scope, member) in &members {
             if let Some(Claimant { identity, .. }) = &member.claimant {
                 transaction.release_scope(scope, identity).await?;
             }
         }
         transaction.commit().await
-    }
-
-    fn members(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, Member>> {
-        self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,14 +5,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum_core::body::Body;
-use bytes::Bytes;
-use http::{Request, Response};
 use tokio::time::{Instant, sleep};
-use tower_service::Service;
 use tracing::Instrument;
 
-use super::call::{call, restore};
+use super::call::restore;
 use super::context::WorkerContext;
 use super::slots::AttemptSlot;
 use crate::backend::within;
@@ -35,11 +31,7 @@ pub(super) struct AttemptTask {
 }
 
 impl AttemptTask {
-    pub(super) async fn run<S, B>(self, handler: S)
-    where
-        S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>>,
-        B: http_body::Body<Data = Bytes>,
-    {
+    pub(super) async fn run(self) {
         let Self {
             context,
             event,
@@ -52,10 +44,7 @@ impl AttemptTask {
             id = event.id,
             number = event.progress.attempts
         );
-        let ending = match handle(&context, &event, request, handler)
-            .instrument(span)
-            .await
-        {
+        let ending = match handle(&context, &event, request).instrument(span).await {
             Some(Ok(())) => AttemptEnd::Succeeded,
             Some(Err(error)) => {
                 AttemptEnd::Failed(Failure::of_handler(&error, context.next_delay(&event)))
@@ -72,23 +61,18 @@ impl AttemptTask {
 }
 
 /// Runs the handler. Returns `None` if a shutdown cancels it.
-async fn handle<S, B>(
+async fn handle(
     context: &WorkerContext,
     event: &RunningEvent,
     request: StoredRequest,
-    handler: S,
-) -> Option<Result<(), HandlerError>>
-where
-    S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>>,
-    B: http_body::Body<Data = Bytes>,
-{
-    let (request, delivery) = match restore(context, event, request).await {
+) -> Option<Result<(), HandlerError>> {
+    let (request, delivery) = match restore(&context.handler, event, request).await {
         Ok(restored) => restored,
         Err(error) => return Some(Err(HandlerError::new(error).permanent())),
     };
     let start = Instant::now();
     let result = {
-        let handler = pin!(call(handler, request));
+        let handler = pin!(context.handler.call(request));
         let run = run_handler(
             handler,
             start,

@@ -8,26 +8,27 @@ use std::time::{Duration, SystemTime};
 use axum_core::body::Body;
 use bytes::Bytes;
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, Request, Response};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 use tower_service::Service;
 
-use super::context::WorkerContext;
 use crate::backend::StoreError;
 use crate::delivery::{CommitTracker, Delivery, InboxAttempt};
 use crate::handler_error::{DETAIL_LIMIT, HandlerError};
 use crate::inbox::head::StoredHead;
 use crate::inbox::repository::{RunningEvent, StoredRequest};
 use crate::layer::inner_request;
+use crate::mutex::Mutex;
 
 /// How long the start of a failed answer's body may take to come.
 const EXCERPT_WAIT: Duration = Duration::from_secs(1);
 
 #[cfg_attr(not(feature = "axum"), allow(unused_variables, unused_mut))]
 pub(super) async fn restore(
-    context: &WorkerContext,
+    handler: &ErasedHandler,
     event: &RunningEvent,
     request: StoredRequest,
 ) -> Result<(Request<Body>, Delivery), StoreError> {
@@ -35,7 +36,7 @@ pub(super) async fn restore(
     let (mut parts, ()) = head.request(())?.into_parts();
     #[cfg(feature = "axum")]
     {
-        parts.extensions = context.routes.extensions(&head).await;
+        parts.extensions = handler.routes.extensions(&head).await;
     }
     let receipt = CommitTracker::new(Some(request.key.0), request.retention);
     let inbox = InboxAttempt {
@@ -52,18 +53,47 @@ pub(super) async fn restore(
     Ok((inner_request(parts, delivery.clone()), delivery))
 }
 
-/// Calls the handler. Only a 2xx is a success.
-pub(super) async fn call<S, B>(handler: S, request: Request<Body>) -> Result<(), HandlerError>
-where
-    S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>>,
-    B: http_body::Body<Data = Bytes>,
-{
-    let answer = AssertUnwindSafe(answer(handler, request)).catch_unwind();
-    answer.await.unwrap_or_else(|panic| {
-        let formatted = panic.downcast_ref().map(String::as_str);
-        let text = formatted.or(panic.downcast_ref().copied());
-        Err(HandlerError::new("the handler panicked").with_detail(text.unwrap_or_default()))
-    })
+type Call = BoxFuture<'static, Result<(), HandlerError>>;
+
+/// A user's handler with its type erased, so that the worker is compiled once.
+pub(in crate::inbox) struct ErasedHandler {
+    call: Box<dyn Fn(Request<Body>) -> Call + Send + Sync>,
+    #[cfg(feature = "axum")]
+    routes: super::routes::RouteExtensions,
+}
+
+impl ErasedHandler {
+    pub(in crate::inbox) fn new<S, B>(handler: S) -> Self
+    where
+        S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>, Future: Send>
+            + Clone
+            + Send
+            + 'static,
+        B: http_body::Body<Data = Bytes> + Send + 'static,
+    {
+        #[cfg(feature = "axum")]
+        let routes = super::routes::RouteExtensions::new(&handler);
+        // The handler need not be `Sync`.
+        let handler = Mutex::new(handler);
+        Self {
+            call: Box::new(move |request| {
+                let handler = handler.lock();
+                Box::pin(answer(handler.clone(), request))
+            }),
+            #[cfg(feature = "axum")]
+            routes,
+        }
+    }
+
+    /// Only a 2xx is a success.
+    pub(super) async fn call(&self, request: Request<Body>) -> Result<(), HandlerError> {
+        let answer = AssertUnwindSafe(async { (self.call)(request).await }).catch_unwind();
+        answer.await.unwrap_or_else(|panic| {
+            let formatted = panic.downcast_ref().map(String::as_str);
+            let text = formatted.or(panic.downcast_ref().copied());
+            Err(HandlerError::new("the handler panicked").with_detail(text.unwrap_or_default()))
+        })
+    }
 }
 
 async fn answer<S, B>(mut handler: S, request: Request<Body>) -> Result<(), HandlerError>

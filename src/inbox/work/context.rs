@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::call::ErasedHandler;
 use super::slots::Slots;
 use super::worker::WorkerOptions;
 use crate::backend::StoreError;
@@ -24,8 +25,7 @@ pub(super) struct WorkerContext {
     pub(super) repository: Repository,
     pub(super) reports: Reports,
     pub(super) slots: Arc<Slots>,
-    #[cfg(feature = "axum")]
-    pub(super) routes: super::routes::RouteExtensions,
+    pub(super) handler: ErasedHandler,
     pub(super) standing: watch::Receiver<Standing>,
     pub(super) stop: Stop,
     pub(super) errors: LogLimit,

@@ -12,6 +12,7 @@ mod slots;
 mod taker;
 mod worker;
 
+pub(super) use self::call::ErasedHandler;
 pub use self::retries::RetrySchedule;
 pub(super) use self::taker::Workers;
 pub use self::worker::Worker;

@@ -3,7 +3,6 @@
 
 use std::any::Any;
 use std::panic::catch_unwind;
-use std::sync::{Mutex, PoisonError};
 
 use axum::Router;
 use axum::routing::{RouterIntoService, any};
@@ -13,6 +12,7 @@ use http::{Extensions, Request};
 use tower_service::Service;
 
 use crate::inbox::head::StoredHead;
+use crate::mutex::Mutex;
 
 pub(super) struct RouteExtensions {
     /// Such a handler matches the URI itself, and adds its parameters to those that it finds.
@@ -60,7 +60,7 @@ impl RouteExtensions {
     }
 
     fn router(&self, mount: Mount) -> Router {
-        let mut routers = self.routers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut routers = self.routers.lock();
         // axum panics at a route that it cannot parse, which another version of it may have stored.
         let make = |mount: &Mount| catch_unwind(|| mount.echo()).unwrap_or_default();
         routers.entry(mount).or_insert_with_key(make).clone()

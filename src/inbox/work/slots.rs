@@ -1,13 +1,14 @@
 //! Counts what a worker is running, so that it takes no more than it has room for.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashSet;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::worker::WorkerOptions;
 use crate::inbox::repository::ReadyEvent;
+use crate::mutex::Mutex;
 
 const DEFAULT_CONCURRENCY: usize = 256;
 const DEFAULT_BODY_BUDGET: usize = 64 << 20;
@@ -83,7 +84,7 @@ impl Slots {
         let body_budget = self
             .body_budget
             .unwrap_or_else(|| resources.share(DEFAULT_BODY_BUDGET));
-        let taken = self.taken();
+        let taken = self.taken.lock();
         let unrecorded = taken.attempts.len().saturating_sub(concurrency);
         if taken.bytes < body_budget {
             concurrency.saturating_sub(taken.handlers.max(unrecorded))
@@ -108,7 +109,7 @@ impl Slots {
             .is_suspect
             .then(|| self.resources.suspects.clone().try_acquire_owned());
         let suspect = suspect.transpose().ok()?;
-        let mut taken = self.taken();
+        let mut taken = self.taken.lock();
         taken.attempts.insert(attempt);
         taken.handlers += 1;
         taken.bytes += due.size;
@@ -121,21 +122,17 @@ impl Slots {
     }
 
     pub(super) fn attempts(&self) -> Vec<(i64, u32)> {
-        self.taken().attempts.iter().copied().collect()
+        self.taken.lock().attempts.iter().copied().collect()
     }
 
     pub(super) fn is_running(&self, id: i64, attempt: u32) -> bool {
-        self.taken().attempts.contains(&(id, attempt))
+        self.taken.lock().attempts.contains(&(id, attempt))
     }
 
     pub(super) async fn wait_until_empty(&self) {
-        while !self.taken().attempts.is_empty() {
+        while !self.taken.lock().attempts.is_empty() {
             self.wake.notified().await;
         }
-    }
-
-    fn taken(&self) -> MutexGuard<'_, InFlight> {
-        self.taken.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -152,7 +149,7 @@ impl AttemptSlot {
     /// Makes room for another handler.
     pub(super) fn end_handler(&mut self) {
         if let Some(size) = self.size.take() {
-            let mut taken = self.slots.taken();
+            let mut taken = self.slots.taken.lock();
             taken.handlers -= 1;
             taken.bytes -= size;
             self.slots.wake.notify_one();
@@ -164,7 +161,7 @@ impl Drop for AttemptSlot {
     fn drop(&mut self) {
         self.end_handler();
         self.suspect = None;
-        self.slots.taken().attempts.remove(&self.attempt);
+        self.slots.taken.lock().attempts.remove(&self.attempt);
         self.slots.wake.notify_one();
     }
 }

@@ -4,22 +4,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum_core::body::Body;
-use bytes::Bytes;
 use foldhash::HashMap;
 use futures_util::FutureExt;
-use http::{Request, Response};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
-use tower_service::Service;
 
 use super::attempt::AttemptTask;
+use super::call::ErasedHandler;
 use super::context::{RESULTS, WorkerContext};
 use super::leases::keep_leases;
 use super::slots::{Resources, Slots};
 use super::worker::WorkerOptions;
 use crate::backend::{StoreError, within};
-use crate::handler_error::HandlerError;
 use crate::inbox::repository::{Reports, Repository, TakeRequest, TakenEvent};
 use crate::inbox::scopes::Standing;
 use crate::inbox::stop::{Phase, Stop};
@@ -55,21 +51,14 @@ impl Workers {
     }
 
     /// Starts a worker, and returns the `Notify` that wakes it.
-    pub(in crate::inbox) fn start<S, B>(
+    pub(in crate::inbox) fn start(
         &self,
         scope: Arc<str>,
-        handler: S,
+        handler: ErasedHandler,
         options: WorkerOptions,
         standing: watch::Receiver<Standing>,
         stop: Stop,
-    ) -> Arc<Notify>
-    where
-        S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>, Future: Send>
-            + Clone
-            + Send
-            + 'static,
-        B: http_body::Body<Data = Bytes> + Send + 'static,
-    {
+    ) -> Arc<Notify> {
         metrics::start_worker(&scope, &RESULTS);
         let context = Arc::new(WorkerContext {
             standing,
@@ -79,18 +68,16 @@ impl Workers {
             options,
             repository: self.repository.clone(),
             reports: self.reports.clone(),
-            #[cfg(feature = "axum")]
-            routes: super::routes::RouteExtensions::new(&handler),
+            handler,
             stop,
         });
         let wake = context.slots.wake.clone();
-        let spawn = move |attempt: AttemptTask| drop(tokio::spawn(attempt.run(handler.clone())));
         let running = self.running.subscribe();
         tokio::spawn(async move {
             let work = async {
                 context
                     .stop
-                    .before(Phase::CutOff, keep_taking(&context, spawn))
+                    .before(Phase::CutOff, keep_taking(&context))
                     .await;
                 context.slots.wait_until_empty().await;
             };
@@ -105,7 +92,7 @@ impl Workers {
 }
 
 /// Ends when a shutdown begins, but not in the middle of a transaction.
-async fn keep_taking(context: &Arc<WorkerContext>, mut spawn: impl FnMut(AttemptTask)) {
+async fn keep_taking(context: &Arc<WorkerContext>) {
     let WorkerContext {
         stop,
         slots,
@@ -121,7 +108,9 @@ async fn keep_taking(context: &Arc<WorkerContext>, mut spawn: impl FnMut(Attempt
         if slots.free() > 0 {
             match take(context).await {
                 Ok((attempts, may_be_more)) => {
-                    attempts.into_iter().for_each(&mut spawn);
+                    for attempt in attempts {
+                        tokio::spawn(attempt.run());
+                    }
                     if may_be_more {
                         continue;
                     }

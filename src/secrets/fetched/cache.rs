@@ -1,6 +1,6 @@
 //! Caches fetched keys, and limits the work that an attacker can cause with invented key names.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum_core::BoxError;
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::answer;
 use super::source::{AnySource, KeyRequest};
+use crate::mutex::Mutex;
 use crate::rejection::{Rejection, RejectionKind};
 use crate::scheme::Scheme;
 use crate::secrets::{Lookups, Secret, Secrets};
@@ -157,10 +158,7 @@ impl KeyCache {
     }
 
     fn take_turn(&self) -> bool {
-        let mut refilled_at = self
-            .refilled_at
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut refilled_at = self.refilled_at.lock();
         let now = Instant::now();
         let next = now.max(*refilled_at) + INTERVAL;
         let has_turn = next <= now + INTERVAL * BURST;

@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::OsString;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use toml::Value;
 
@@ -14,6 +14,7 @@ use super::source::{SOURCE_FORMS, SettingSource, read_text, variable};
 use super::toml_file::{MAX_TOML_BYTES, TomlFile};
 use super::values::SettingValue;
 use crate::error::{Blame, ConfigError};
+use crate::mutex::Mutex;
 use crate::scheme::Scheme;
 use crate::store::DatabaseUrl;
 
@@ -310,7 +311,7 @@ impl Config {
         path: &Path,
         read: impl FnOnce() -> Result<String, ConfigError>,
     ) -> Result<String, ConfigError> {
-        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = self.files.lock();
         Ok(match files.entry(path.to_owned()) {
             Entry::Occupied(text) => text.get().clone(),
             Entry::Vacant(entry) => entry.insert(read()?).clone(),

@@ -5,12 +5,14 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
+
+use crate::mutex::Mutex;
 
 pub(super) struct Activity(Mutex<ConnectionProgress>);
 
@@ -40,17 +42,17 @@ impl Activity {
 
     /// Returns `None` while a request is in progress.
     pub(super) fn wait(&self) -> Option<RequestWait> {
-        let progress = self.lock();
+        let progress = self.0.lock();
         (progress.requests == 0).then_some(progress.wait)
     }
 
     pub(super) fn begin_request(self: &Arc<Self>) -> Arc<InProgress> {
-        self.lock().requests += 1;
+        self.0.lock().requests += 1;
         Arc::new(InProgress(self.clone()))
     }
 
     fn note_read(&self) {
-        let wait = &mut self.lock().wait;
+        let wait = &mut self.0.lock().wait;
         if !wait.has_head_begun {
             wait.has_head_begun = true;
             wait.since = Instant::now();
@@ -59,15 +61,11 @@ impl Activity {
 
     /// What was read before an answer belongs to the request that it answers.
     fn note_answer(&self) {
-        self.lock().wait = RequestWait {
+        self.0.lock().wait = RequestWait {
             since: Instant::now(),
             is_for_first_request: false,
             has_head_begun: false,
         };
-    }
-
-    fn lock(&self) -> MutexGuard<'_, ConnectionProgress> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -77,7 +75,7 @@ pub(super) struct InProgress(Arc<Activity>);
 impl Drop for InProgress {
     fn drop(&mut self) {
         self.0.note_answer();
-        self.0.lock().requests -= 1;
+        self.0.0.lock().requests -= 1;
     }
 }
 

@@ -46,7 +46,10 @@ pub(in crate::server) trait Responder: Send + Sync + 'static {
     /// The listener's name in logs and metrics.
     const LISTENER: &'static str;
 
-    fn answer(&self, request: Request<Body>) -> impl Future<Output = Response<Body>> + Send;
+    fn answer(
+        self: &Arc<Self>,
+        request: Request<Body>,
+    ) -> impl Future<Output = Response<Body>> + Send;
 }
 
 pub(in crate::server) struct Listener<R> {

@@ -9,7 +9,7 @@ mod tests;
 mod write;
 
 use std::iter;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -20,6 +20,7 @@ use self::queue::{Answer, Queue, Waiting};
 pub(crate) use self::write::Lane;
 pub(crate) use self::write::{Destination, Write};
 use crate::backend::{Key, Obstacle, StoreError};
+use crate::mutex::Mutex;
 
 /// How long a batch may take if its callers never give up.
 const BATCH_LIMIT: Duration = Duration::from_secs(120);
@@ -41,7 +42,7 @@ impl<W: Write> Batcher<W> {
     /// not sent.
     pub(crate) async fn write(self: &Arc<Self>, write: W) -> Result<W::Output, StoreError> {
         let (answer, output) = oneshot::channel();
-        self.queue().push(write, answer);
+        self.queue.lock().push(write, answer);
         self.dispatch();
         let interrupted = |_| Err(StoreError::unavailable("its transaction was interrupted"));
         output.await.unwrap_or_else(interrupted)
@@ -50,7 +51,7 @@ impl<W: Write> Batcher<W> {
     fn dispatch(self: &Arc<Self>) {
         // All are started before any is spawned. A runtime that is shutting down drops a new task
         // at once, which would let its batch start again without end.
-        let mut queue = self.queue();
+        let mut queue = self.queue.lock();
         let lanes: Vec<usize> = iter::from_fn(|| queue.start()).collect();
         drop(queue);
         for lane in lanes {
@@ -73,15 +74,15 @@ impl<W: Write> Batcher<W> {
         if W::Destination::OPENS_FIRST {
             let started = Instant::now();
             match self.destination.open().await {
-                Ok(opened) => session = Some(Ok(opened)),
+                Ok(opened) => session = Some(opened),
                 Err(error) => {
                     // Later writes get their own try.
-                    let answers = self.queue().remove_until(turn.lane, started);
+                    let answers = self.queue.lock().remove_until(turn.lane, started);
                     return fail(answers, &error.set_may_have_executed(false));
                 }
             }
         }
-        let batch = self.queue().take(turn.lane);
+        let batch = self.queue.lock().take(turn.lane);
         turn.keys = Some(batch.iter().filter_map(|(write, _)| write.key()).collect());
         // More may be waiting than one batch holds.
         self.dispatch();
@@ -89,7 +90,7 @@ impl<W: Write> Batcher<W> {
         let mut parts = vec![batch];
         while let Some(part) = parts.pop() {
             let session = match session.take() {
-                Some(session) => session,
+                Some(session) => Ok(session),
                 None => self.destination.open().await,
             };
             match session {
@@ -155,10 +156,6 @@ impl<W: Write> Batcher<W> {
             || (!batch.is_empty()).then(|| batch.split_off(batch.len().saturating_sub(part_size)));
         iter::from_fn(last_part).collect()
     }
-
-    fn queue(&self) -> MutexGuard<'_, Queue<W>> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// The right to run a batch. Dropping it gives it back, also when the runtime shuts down.
@@ -171,7 +168,10 @@ struct BatchTurn<W: Write> {
 
 impl<W: Write> Drop for BatchTurn<W> {
     fn drop(&mut self) {
-        self.batcher.queue().finish(self.lane, self.keys.as_deref());
+        self.batcher
+            .queue
+            .lock()
+            .finish(self.lane, self.keys.as_deref());
     }
 }
 

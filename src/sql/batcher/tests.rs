@@ -242,7 +242,7 @@ async fn writes_that_were_given_up_do_not_pile_up_during_an_outage() {
     for id in 0..100 {
         script.write(id).await.abort();
     }
-    assert_eq!(script.batcher.queue().lanes[0].waiting.len(), 1);
+    assert_eq!(script.batcher.queue.lock().lanes[0].waiting.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]

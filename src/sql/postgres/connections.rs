@@ -3,8 +3,8 @@
 //! They are not in a sqlx pool. That pings a connection before and after each use, which triples
 //! the round trips, and it waits without limit for a ping whose reply is lost.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::errors::{is_disconnection, needs_reconnect, store_error};
 use crate::backend::{Backoff, StoreError, within_connect_timeout};
+use crate::mutex::Mutex;
 use crate::sql::batcher::Destination;
 
 /// How long a user's pool may try to connect before we look for the cause.
@@ -193,7 +194,7 @@ impl Connections {
 
     /// Closes the idle connections. Whatever broke one connection has probably broken them too.
     pub(crate) fn close_idle(&self) {
-        let idle = std::mem::take(&mut *self.lock());
+        let idle = std::mem::take(&mut *self.idle.lock());
         idle.into_iter().for_each(close);
     }
 
@@ -212,12 +213,12 @@ impl Connections {
     }
 
     fn pop_idle(&self) -> Option<PostgresConnection> {
-        self.lock().pop()
+        self.idle.lock().pop()
     }
 
     pub(super) fn put(&self, mut connection: PostgresConnection) {
         connection.used = Some(Instant::now());
-        self.lock().push(connection);
+        self.idle.lock().push(connection);
     }
 
     pub(super) fn put_after_success(&self, connection: PostgresConnection) {
@@ -228,11 +229,7 @@ impl Connections {
     /// Notes that a connection was dropped in mid-transaction. It needs no runtime.
     pub(super) fn note_lost(&self) {
         self.backoff.note_failure();
-        self.lock().clear();
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<PostgresConnection>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle.lock().clear();
     }
 }
 

@@ -50,17 +50,18 @@ impl PostgresDatabase {
         })
     }
 
-    /// Checks `schema`. If its tables are to be made, it makes sure that the database can hold
-    /// them, and has the store's tables.
+    /// Also returns the format of `schema`. If its tables are to be made, it makes sure that the
+    /// database can hold them, and has the store's tables.
     pub(crate) async fn open(
         source: PostgresSource,
         schema: &Schema,
         missing: Missing,
-    ) -> Result<Arc<dyn Database>, StoreError> {
+    ) -> Result<(Arc<dyn Database>, usize), StoreError> {
         let postgres = Self::new(source);
         let database: Arc<dyn Database> = postgres.clone();
-        if schema.check(&database, missing).await? > 0 {
-            return Ok(database);
+        let format = schema.check(&database, missing).await?;
+        if format > 0 {
+            return Ok((database, format));
         }
         let query = "SELECT current_setting('server_encoding') AS value".to_owned();
         for encoding in in_time(database.fetch::<String>(query, Vec::new())).await? {
@@ -71,7 +72,7 @@ impl PostgresDatabase {
             }
         }
         in_time(make_store_tables(&postgres.connections, Missing::Create)).await?;
-        Ok(database)
+        Ok((database, format))
     }
 
     async fn begin_with(&self, begin: &str) -> Result<Box<dyn Transaction>, StoreError> {

@@ -2,7 +2,7 @@
 //! `tower_webhook_format`, because a store needs no third table.
 
 use super::connections::Connections;
-use super::dialect::DIALECT;
+use super::dialect::SCHEMA_LOCK;
 use crate::backend::StoreError;
 use crate::sql::migrate::Missing;
 
@@ -21,9 +21,6 @@ pub(crate) async fn make_store_tables(
         return Err(StoreError::config("it contains no store of tower-webhook"));
     }
     // `IF NOT EXISTS` alone fails when two sessions create one table at once.
-    let lock = DIALECT.try_lock_schema.replace("try_", "");
-    connections
-        .get_and_run(format!("SELECT {lock};\n{STORE_TABLES}"))
-        .await
-        .map(drop)
+    let create = format!("SELECT pg_advisory_xact_lock({SCHEMA_LOCK});\n{STORE_TABLES}");
+    connections.get_and_run(create).await.map(drop)
 }

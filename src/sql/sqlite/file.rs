@@ -32,7 +32,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     expiry: str::to_owned,
     done_is_live: "+done.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     has_format_table: "EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'tower_webhook_format')",
-    try_lock_schema: "true",
+    try_lock_schema: || "true".to_owned(),
 };
 
 /// - A commit must survive a loss of power. On macOS that takes `fullfsync`.

@@ -56,13 +56,13 @@ impl SqliteSource {
         format!("the SQLite file {path:?}")
     }
 
-    /// Checks the file and `schema` in it, and makes the store's tables if they are missing. A file
-    /// that is refused is not changed.
+    /// Checks the file, makes the store's tables if they are missing, and also returns the format
+    /// of `schema`. A file that is refused is not changed.
     pub(crate) async fn open(
         &self,
         schema: &Schema,
         missing: Missing,
-    ) -> Result<Arc<dyn Database>, StoreError> {
+    ) -> Result<(Arc<dyn Database>, usize), StoreError> {
         match self.try_to_open(schema, missing).await {
             // A tool may have come to delete events.
             Err(error) if missing == Missing::Refuse && is_full(&error) => {
@@ -77,7 +77,7 @@ impl SqliteSource {
         &self,
         schema: &Schema,
         missing: Missing,
-    ) -> Result<Arc<dyn Database>, StoreError> {
+    ) -> Result<(Arc<dyn Database>, usize), StoreError> {
         // The driver's thread stops whenever its buffer of rows is full.
         let options = self
             .options
@@ -93,14 +93,13 @@ impl SqliteSource {
         if !self.may_be_shared {
             refuse_if_foreign(&database).await?;
         }
-        for schema in [schema, &STORE_SCHEMA] {
-            schema.check(&database, missing).await?;
-        }
+        let format = schema.check(&database, missing).await?;
+        STORE_SCHEMA.check(&database, missing).await?;
         if missing == Missing::Create {
             file.use_write_ahead_log().await?;
             STORE_SCHEMA.migrate(&database).await?;
         }
-        Ok(database)
+        Ok((database, format))
     }
 }
 

@@ -1,13 +1,14 @@
 //! Deletes expired rows. The tables grow only with deliveries, so deliveries trigger the purge, and
 //! there is no timer.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
 use super::statements;
 use crate::backend::StoreError;
+use crate::mutex::Mutex;
 use crate::sql::postgres::Connections;
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -27,7 +28,7 @@ impl Purger {
     }
 
     pub(super) fn start_if_due(&self) {
-        let mut next = self.next.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next = self.next.lock();
         let now = Instant::now();
         if now < *next {
             return;

@@ -1,7 +1,7 @@
 //! Keeps one working connection, and replaces it when it is useless.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -15,6 +15,7 @@ use super::connection::Connection;
 use super::connector::Connector;
 use super::errors::{needs_reconnect, store_error};
 use crate::backend::{Backoff, StoreError, within_connect_timeout};
+use crate::mutex::Mutex;
 
 /// How long a connection has to show that it still answers, after a call to it was given up.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
@@ -115,7 +116,7 @@ impl Link {
     /// Replaces `useless`, unless another call has done so.
     async fn replace(self: &Arc<Self>, useless: &Arc<Session>) -> Result<(), StoreError> {
         let reconnection = {
-            let mut slot = self.reconnection();
+            let mut slot = self.reconnection.lock();
             if !Arc::ptr_eq(&self.current.load(), useless) {
                 return Ok(());
             }
@@ -138,7 +139,7 @@ impl Link {
         let link = self.clone();
         let task = tokio::spawn(async move {
             let result = link.reconnect().await;
-            *link.reconnection() = None;
+            *link.reconnection.lock() = None;
             result
         });
         let result =
@@ -171,12 +172,6 @@ impl Link {
             self.replace_or_log(&session).await;
         }
         session.is_being_checked.store(false, Ordering::Relaxed);
-    }
-
-    fn reconnection(&self) -> MutexGuard<'_, Option<Reconnection>> {
-        self.reconnection
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -87,7 +87,7 @@ impl SqliteStore {
 
     async fn start(source: SqliteSource, missing: Missing) -> Result<Self, StoreError> {
         let start = async {
-            let file = source.open(&STORE_SCHEMA, missing).await?;
+            let (file, _) = source.open(&STORE_SCHEMA, missing).await?;
             let store = Self {
                 batcher: Batcher::new(file),
             };
