@@ -126,6 +126,9 @@ pub fn events(name: &str, count: usize, body: &str) -> Vec<Request<Bytes>> {
 fn agent() -> ureq::Agent {
     let config = ureq::Agent::config_builder()
         .proxy(None)
+        // Without optimisation, clearing the default buffers takes longer than a request.
+        .input_buffer_size(8 << 10)
+        .output_buffer_size(8 << 10)
         .http_status_as_error(false);
     config
         .timeout_global(Some(Duration::from_secs(20)))
