@@ -33,12 +33,14 @@ def is_named(item: str, changelog: str) -> bool:
 def describe(source: Path, features: str, output: Path) -> str:
     """Returns the path of rustdoc's JSON. cargo-semver-checks would build all dependencies anew to make it."""
     command = ["cargo", "doc", "--locked", "--no-deps", "--lib", "--no-default-features", "--features", features]
+    # Cargo runs in this folder, so that the released source has our configuration and shares our dependencies.
+    command += ["--manifest-path", str(source / "Cargo.toml")]
     settings = {
         "CARGO_BUILD_BUILD_DIR": os.environ.get("CARGO_TARGET_DIR", str(Path("target").resolve())),
         "CARGO_TARGET_DIR": str(output),
         "RUSTDOC": str(Path(".ci/rustdoc-json").resolve()),
     }
-    subprocess.run(command, cwd=source, env=os.environ | settings, check=True)
+    subprocess.run(command, env=os.environ | settings, check=True)
     return str(output / "doc/tower_webhook.json")
 
 
