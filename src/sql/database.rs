@@ -28,6 +28,11 @@ pub(crate) trait Database: Send + Sync + 'static {
     fn upgrade<'a>(self: Arc<Self>, lock: Box<dyn Transaction>, steps: &'a [&str])
     -> Reply<'a, ()>;
 
+    /// Writes the rows anew, where that is quick and leaves nothing of deleted rows between them.
+    fn compact(&self) -> Reply<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
     /// Removes the last copies of deleted rows from the files, where a client can do that.
     fn erase_deleted(&self) -> Reply<'_, ()> {
         Box::pin(async { Ok(()) })
@@ -105,6 +110,8 @@ pub(crate) struct Dialect {
     pub(crate) lock: &'static str,
     /// The same, but it leaves out rows that are locked already.
     pub(crate) lock_or_skip: &'static str,
+    /// Whether the database overwrites the bytes of a deleted row.
+    pub(crate) overwrites_deleted: bool,
     /// Turns a time into the type of `tower_webhook_done.expires_at`.
     pub(super) expiry: fn(&str) -> String,
     /// A condition on `tower_webhook_done AS done`: the record has not expired.

@@ -65,7 +65,8 @@ impl Inbox {
     }
 
     /// Deletes the events that match `filter` together with their requests, and returns their
-    /// number. On SQLite, it also erases their bytes from the file and its log.
+    /// number. On SQLite, it also erases their bytes from the file and its log. For that it runs
+    /// `VACUUM` if at most 32 MiB are left, so delete many events with one call.
     ///
     /// The inbox keeps the key of a done event, so a redelivery of it is still a duplicate. **A
     /// pending or dead event is lost**, unless its sender sends it again.

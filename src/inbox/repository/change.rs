@@ -48,6 +48,7 @@ impl Repository {
             let clauses = format!("WHERE {search} ORDER BY id {lock}");
             count += self.delete_found(&clauses, &search.values()).await?;
         }
+        self.database.compact().await?;
         self.erase_deleted().await.map(|()| count)
     }
 

@@ -103,11 +103,21 @@ impl Repository {
             if let Some(deleted) = reserve {
                 transaction.use_reserve(deleted).await?;
             }
+            let ids = list(events.iter().map(|event| event.id));
+            if transaction.dialect().overwrites_deleted {
+                // Deleting a row can move the next ones, and SQLite does not overwrite what a move
+                // leaves behind. Emptying a row moves nothing.
+                let statements = format!(
+                    "UPDATE tower_webhook_inbox SET event_type = NULL, dedup_key = NULL, tenant = NULL WHERE id IN ({ids});
+                    UPDATE tower_webhook_inbox_requests SET head = '', body = x'' WHERE event_id IN ({ids});
+                    UPDATE tower_webhook_inbox_attempts SET cause = NULL WHERE event_id IN ({ids})"
+                );
+                transaction.execute(statements).await?;
+            }
             let statements = format!(
                 "DELETE FROM tower_webhook_inbox WHERE id IN ({ids});
                 DELETE FROM tower_webhook_inbox_requests WHERE event_id IN ({ids});
-                DELETE FROM tower_webhook_inbox_attempts WHERE event_id IN ({ids})",
-                ids = list(events.iter().map(|event| event.id)),
+                DELETE FROM tower_webhook_inbox_attempts WHERE event_id IN ({ids})"
             );
             transaction.execute(statements).await?;
         }
@@ -115,13 +125,12 @@ impl Repository {
     }
 }
 
-/// The purge loop rests only when a batch says that nothing is left, so these check each answer.
 #[cfg(all(test, feature = "sqlite"))]
 mod tests {
     use tempfile::TempDir;
 
     use super::*;
-    use crate::inbox::Inbox;
+    use crate::inbox::{Filter, Inbox};
 
     /// An inbox in which `insert` has run for each `i` from 1 to `count`.
     async fn filled(count: usize, insert: &str) -> (TempDir, Inbox) {
@@ -148,6 +157,7 @@ mod tests {
             .unwrap()[0]
     }
 
+    /// The purge loop rests only when a batch says that nothing is left, so this checks each answer.
     #[tokio::test]
     async fn a_batch_of_events_ends_at_its_size_limit() {
         let events = "tower_webhook_inbox (key, scope, state, due_at, received_at, retention, size)
@@ -157,6 +167,44 @@ mod tests {
             let batch = inbox.repository().delete_batch("", &[], BATCHES[0]);
             assert_eq!(batch.await.unwrap(), deleted);
             assert_eq!(count(&inbox, "tower_webhook_inbox").await, left);
+        }
+    }
+
+    /// Events of several types and sizes, mixed so that deleting some makes SQLite move others. Those
+    /// of `type-0` are done.
+    async fn mixed(types: usize) -> (TempDir, Inbox) {
+        let number = format!("(i * i * i % 1009 % {types})");
+        let events = format!(
+            "tower_webhook_inbox (key, scope, state, due_at, received_at, retention, size, event_type, dedup_key)
+            SELECT randomblob(16), 'a', iif({number}, 'dead', 'done'), 0, 0, 0, 0, 'type-' || {number}, hex(zeroblob(i * i % 211))"
+        );
+        filled(5000, &events).await
+    }
+
+    async fn file_contains(folder: &TempDir, inbox: &Inbox, text: &str) -> bool {
+        inbox.repository().erase_deleted().await.unwrap();
+        let file = std::fs::read(folder.path().join("inbox.db")).unwrap();
+        String::from_utf8_lossy(&file).contains(text)
+    }
+
+    #[tokio::test]
+    async fn a_purge_leaves_no_copy_of_the_rows_that_it_moves() {
+        let (folder, inbox) = mixed(2).await;
+        assert!(file_contains(&folder, &inbox, "type-0").await);
+        inbox.repository().purge_events().await.unwrap();
+        assert!(!file_contains(&folder, &inbox, "type-0").await);
+    }
+
+    #[tokio::test]
+    async fn a_deletion_leaves_no_copy_of_rows_that_were_moved_earlier() {
+        let (folder, inbox) = mixed(6).await;
+        for name in (0..6).map(|number| format!("type-{number}")) {
+            assert!(file_contains(&folder, &inbox, &name).await);
+            inbox
+                .delete(&Filter::new().event_type(&name))
+                .await
+                .unwrap();
+            assert!(!file_contains(&folder, &inbox, &name).await, "{name}");
         }
     }
 

@@ -6,6 +6,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     now: "(extract(epoch FROM statement_timestamp()) * 1000)::bigint",
     lock: "FOR UPDATE",
     lock_or_skip: "FOR UPDATE SKIP LOCKED",
+    overwrites_deleted: false,
     expiry: |time| format!("to_timestamp(({time}) / 1000.0)"),
     // `IS TRUE` keeps the index on `expires_at` out of the plan.
     done_is_live: "(done.expires_at > statement_timestamp()) IS TRUE",

@@ -23,12 +23,16 @@ const LOCK_WAIT: Duration = Duration::from_secs(4);
 /// After a step of a migration, other processes get the file for as long as the step had it, up to
 /// this time.
 const LONGEST_REST: Duration = Duration::from_secs(1);
+/// `VACUUM` holds the lock while it writes the file's contents. This is as much as one batch of
+/// deletions overwrites.
+const LARGEST_TO_COMPACT: i64 = 32 << 20;
 
 pub(super) const DIALECT: Dialect = Dialect {
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     // A transaction that writes has locked the whole file.
     lock: "",
     lock_or_skip: "",
+    overwrites_deleted: true,
     expiry: str::to_owned,
     done_is_live: "+done.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     has_format_table: "EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'tower_webhook_format')",
@@ -192,6 +196,26 @@ impl Database for SqliteFile {
                 transaction.commit().await?;
                 sleep(start.elapsed().min(LONGEST_REST)).await;
             }
+            Ok(())
+        })
+    }
+
+    /// When SQLite moves rows between pages, even `secure_delete` can leave a copy behind.
+    fn compact(&self) -> Reply<'_, ()> {
+        Box::pin(async {
+            let (mut connection, mut slot) = self.take_writer().await?;
+            let query = "SELECT (page_count - freelist_count) * page_size
+                FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+            let size = sqlx::query_scalar::<_, i64>(query).fetch_one(&mut connection.raw);
+            if size.await.map_err(store_error)? <= LARGEST_TO_COMPACT {
+                match when_unlocked(&mut connection.raw, "VACUUM").await {
+                    Err(error) if is_full(&error) => tracing::warn!(
+                        "the disk has no room for VACUUM, so parts of deleted events may stay in the file"
+                    ),
+                    result => result?,
+                }
+            }
+            *slot = Some(connection);
             Ok(())
         })
     }
