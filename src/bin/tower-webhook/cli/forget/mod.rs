@@ -35,10 +35,7 @@ pub struct ForgetArgs {
 /// True if it has forgotten the event.
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: &ForgetArgs, options: &CommonOptions) -> Result<bool, Error> {
-    let scope = match &args.scope {
-        Some(scope) => Some(scope.clone()),
-        None => options.given("scope")?,
-    };
+    let scope = args.scope.clone().or(options.config.get("scope")?);
     let mut search = KeySearch::new(
         &args.key,
         args.tenant.as_deref(),
