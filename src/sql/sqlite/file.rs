@@ -20,6 +20,7 @@ use crate::sql::values::Value;
 
 /// How long a write waits for another connection's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(4);
+const CHECKPOINT_PAUSE: Duration = Duration::from_millis(5);
 /// After a step of a migration, other processes get the file for as long as the step had it, up to
 /// this time.
 const LONGEST_REST: Duration = Duration::from_secs(1);
@@ -55,7 +56,7 @@ const BEGIN: &str = "PRAGMA secure_delete = ON; BEGIN IMMEDIATE";
 pub(super) struct SqliteFile {
     options: SqliteConnectOptions,
     reserve: Reserve,
-    /// The next transaction empties the log first.
+    /// Whoever takes the writer next empties the log first.
     needs_room: AtomicBool,
     /// Writers of this process wait here in order, and not on the file's lock.
     writer: Arc<Mutex<Option<FileConnection>>>,
@@ -68,6 +69,15 @@ struct FileConnection {
     raw: SqliteConnection,
     /// The file that had the path when the connection was opened.
     file: Option<u64>,
+}
+
+impl FileConnection {
+    /// Moves the log into the file and truncates it, unless another connection is using it.
+    async fn try_to_empty_log(&mut self) -> Result<bool, StoreError> {
+        let checkpoint = sqlx::query_scalar::<_, bool>("PRAGMA wal_checkpoint(TRUNCATE)");
+        let is_in_use = checkpoint.fetch_one(&mut self.raw).await;
+        Ok(!is_in_use.map_err(store_error)?)
+    }
 }
 
 impl SqliteFile {
@@ -103,33 +113,41 @@ impl SqliteFile {
 
     async fn take_writer(&self) -> Result<(FileConnection, WriterSlot), StoreError> {
         let mut slot = self.writer.clone().lock_owned().await;
-        let connection = match slot.take() {
+        // Room is made while the slot is held. Otherwise a write that has met a full disk could be
+        // tried again before there is room, and its sender would be refused.
+        let needs_room = self.needs_room.swap(false, Ordering::Relaxed);
+        if needs_room {
+            self.reserve.release_for_checkpoint();
+        }
+        let mut connection = match slot.take() {
             Some(connection) => connection,
             None => self.note(self.connect_writer().await)?,
         };
+        let deadline = Instant::now() + LOCK_WAIT / 4;
+        // If this fails, the next write may still fit, and otherwise reports the cause.
+        while needs_room
+            && matches!(connection.try_to_empty_log().await, Ok(false))
+            && Instant::now() < deadline
+        {
+            sleep(CHECKPOINT_PAUSE).await;
+        }
         Ok((connection, slot))
     }
 
-    /// Moves the log into the file, and truncates it. Other transactions run between its tries.
-    async fn empty_log(&self, patience: Duration) -> Result<(), StoreError> {
-        let deadline = Instant::now() + patience;
+    /// Other transactions run between its tries.
+    async fn empty_log(&self) -> Result<(), StoreError> {
+        let deadline = Instant::now() + LOCK_WAIT;
         loop {
             let (mut connection, mut slot) = self.take_writer().await?;
-            let checkpoint = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)");
-            let is_in_use = checkpoint.fetch_one(&mut connection.raw).await;
+            let is_empty = connection.try_to_empty_log().await;
             *slot = Some(connection);
             drop(slot);
-            match is_in_use.map_err(store_error)? {
-                false => return Ok(()),
-                true if Instant::now() < deadline => sleep(Duration::from_millis(5)).await,
-                true => return Err(StoreError::unavailable("another connection is using it")),
+            match self.note(is_empty)? {
+                true => return Ok(()),
+                false if Instant::now() < deadline => sleep(CHECKPOINT_PAUSE).await,
+                false => return Err(StoreError::unavailable("another connection is using it")),
             }
         }
-    }
-
-    async fn make_room(&self, patience: Duration) -> Result<(), StoreError> {
-        self.reserve.release_for_checkpoint();
-        self.empty_log(patience).await
     }
 
     fn note<T>(&self, result: Result<T, StoreError>) -> Result<T, StoreError> {
@@ -147,10 +165,6 @@ impl Database for SqliteFile {
 
     fn begin(self: Arc<Self>) -> Reply<'static, Box<dyn Transaction>> {
         Box::pin(async move {
-            if self.needs_room.swap(false, Ordering::Relaxed) {
-                // If this fails, the transaction may still fit, and otherwise reports the cause.
-                let _ = self.make_room(LOCK_WAIT / 4).await;
-            }
             let (mut connection, slot) = self.take_writer().await?;
             when_unlocked(&mut connection.raw, BEGIN).await?;
             let transaction = SqliteTransaction {
@@ -222,8 +236,9 @@ impl Database for SqliteFile {
 
     fn erase_deleted(&self) -> Reply<'_, ()> {
         Box::pin(async {
-            let result = match self.empty_log(LOCK_WAIT).await {
-                Err(error) if is_full(&error) => self.make_room(LOCK_WAIT).await,
+            let result = match self.empty_log().await {
+                // The second try makes room first.
+                Err(error) if is_full(&error) => self.empty_log().await,
                 result => result,
             };
             result.map_err(|error| {
@@ -358,4 +373,38 @@ fn file_id(path: &Path) -> Option<u64> {
 #[cfg(not(unix))]
 fn file_id(_: &Path) -> Option<u64> {
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn no_transaction_overtakes_the_one_that_makes_room() {
+        let folder = tempfile::tempdir().unwrap();
+        let options = SqliteConnectOptions::new()
+            .filename(folder.path().join("a.db"))
+            .create_if_missing(true);
+        let mut other = options.connect().await.unwrap();
+        let file = Arc::new(SqliteFile::new(options));
+        file.use_write_ahead_log().await.unwrap();
+        let use_log = sqlx::raw_sql("CREATE TABLE a (b); BEGIN; SELECT * FROM a");
+        use_log.execute(&mut other).await.unwrap();
+        let log = folder.path().join("a.db-wal");
+        assert_ne!(log.metadata().unwrap().len(), 0);
+
+        file.needs_room.store(true, Ordering::Relaxed);
+        let log_at_start = async || {
+            let transaction = file.clone().begin().await.unwrap();
+            let length = log.metadata().unwrap().len();
+            transaction.commit().await.unwrap();
+            length
+        };
+        let end_read = async {
+            sleep(CHECKPOINT_PAUSE * 4).await;
+            sqlx::raw_sql("COMMIT").execute(&mut other).await.unwrap();
+        };
+        let lengths = tokio::join!(log_at_start(), log_at_start(), end_read);
+        assert_eq!(lengths, (0, 0, ()));
+    }
 }
