@@ -60,9 +60,9 @@ impl Activity {
     }
 
     /// What was read before an answer belongs to the request that it answers.
-    fn note_answer(&self) {
+    fn note_answer(&self, time: Instant) {
         self.0.lock().wait = RequestWait {
-            since: Instant::now(),
+            since: time,
             is_for_first_request: false,
             has_head_begun: false,
         };
@@ -74,7 +74,7 @@ pub(super) struct InProgress(Arc<Activity>);
 
 impl Drop for InProgress {
     fn drop(&mut self) {
-        self.0.note_answer();
+        self.0.note_answer(Instant::now());
         self.0.0.lock().requests -= 1;
     }
 }
@@ -111,8 +111,11 @@ impl AsyncWrite for WatchedStream {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // After the write, the peer may use another connection before this thread runs again. The
+        // older of the two would then look like the newer.
+        let time = Instant::now();
         let result = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, slices));
-        self.activity.note_answer();
+        self.activity.note_answer(time);
         Poll::Ready(result)
     }
 
