@@ -38,6 +38,19 @@ pub struct HandlerError {
     pub(crate) detail: Option<Arc<str>>,
     pub(crate) is_permanent: bool,
     pub(crate) retry_after: Option<Duration>,
+    pub(crate) trouble: Option<Trouble>,
+}
+
+/// A failure that says more about the application than about the event.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Trouble {
+    /// It has not begun the work.
+    Unavailable,
+    /// It has answered 502 or 503, which one bad event can also cause.
+    #[cfg(feature = "_sql")]
+    Busy,
+    /// It may have done the work.
+    NoAnswer,
 }
 
 impl HandlerError {
@@ -59,6 +72,42 @@ impl HandlerError {
             detail: None,
             is_permanent: false,
             retry_after: None,
+            trouble: None,
+        }
+    }
+
+    /// Creates an error which says that a service that the handler needs is down, and that the event
+    /// is not at fault.
+    ///
+    /// In an inbox it never uses up an attempt, and the worker [slows down][outages] until the
+    /// service is back. Without an inbox, the sender gets status 503.
+    ///
+    /// ```
+    /// use tokio::net::TcpStream;
+    /// use tower_webhook::HandlerError;
+    ///
+    /// async fn connect() -> Result<TcpStream, HandlerError> {
+    ///     TcpStream::connect("127.0.0.1:8080").await.map_err(HandlerError::unavailable)
+    /// }
+    /// ```
+    ///
+    /// [outages]: crate::manual::outages
+    pub fn unavailable(cause: impl Into<BoxError>) -> Self {
+        Self {
+            trouble: Some(Trouble::Unavailable),
+            ..Self::new(cause)
+        }
+    }
+
+    /// Creates an error which says that a service got the handler's request and did not answer, so
+    /// it may have done the work.
+    ///
+    /// In an inbox it uses up an attempt, and the worker [slows down](crate::manual::outages).
+    /// Without an inbox, the sender gets status 504.
+    pub fn no_answer(cause: impl Into<BoxError>) -> Self {
+        Self {
+            trouble: Some(Trouble::NoAnswer),
+            ..Self::new(cause)
         }
     }
 
@@ -136,6 +185,7 @@ impl fmt::Debug for HandlerError {
             .field("cause", &self.cause)
             .field("is_permanent", &self.is_permanent)
             .field("retry_after", &self.retry_after)
+            .field("trouble", &self.trouble)
             .finish_non_exhaustive()
     }
 }
@@ -145,7 +195,11 @@ impl fmt::Debug for HandlerError {
 impl From<HandlerError> for Response<Body> {
     fn from(error: HandlerError) -> Self {
         let mut response = Self::default();
-        *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
+        *response.status_mut() = match error.trouble {
+            None => StatusCode::INTERNAL_SERVER_ERROR,
+            Some(Trouble::NoAnswer) => StatusCode::GATEWAY_TIMEOUT,
+            Some(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
         if let Some(delay) = error.retry_after {
             let seconds = delay.as_secs_f64().ceil() as u64;
             *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;

@@ -34,6 +34,7 @@ pages! {
     glossary: "glossary.md",
     inbox: "inbox.md",
     observability: "observability.md",
+    outages: "outages.md",
     performance: "performance.md",
     promises: "promises.md",
     recipes: "recipes.md",

@@ -1,5 +1,6 @@
 //! Opens an inbox, and finds out at start-up whether it can be used.
 
+use super::alarm::WorkClock;
 use super::handle::Inbox;
 use super::location::Location;
 use super::repository::Repository;
@@ -159,6 +160,11 @@ impl Inbox {
         // A connection belongs to the runtime that opened it, and another runtime may serve the
         // requests.
         repository.close().await;
-        Ok(Self::new(repository, records, pool_size))
+        Ok(Self::new(
+            repository,
+            records,
+            pool_size,
+            WorkClock::default(),
+        ))
     }
 }

@@ -12,7 +12,9 @@ use tokio::time::timeout;
 use tower_layer::Layer;
 use tower_service::Service;
 
+use super::alarm::WorkClock;
 use super::intake::Intake;
+use super::origins::Origins;
 use super::receive_only::ReceiveOnlyLayer;
 use super::repository::{Repository, ScopeRow};
 use super::scopes::Scopes;
@@ -55,8 +57,9 @@ struct InboxState {
     repository: Repository,
     intake: Arc<Intake>,
     scopes: Arc<Scopes>,
-    workers: Workers,
-    upkeep: Upkeep,
+    workers: Arc<Workers>,
+    /// There is none in a test, where nothing runs unless the test asks for it.
+    upkeep: Option<Upkeep>,
     readiness: Readiness,
     phase: watch::Sender<Phase>,
     members: Mutex<Members>,
@@ -116,7 +119,7 @@ impl Inbox {
             + 'static,
         B: http_body::Body<Data = Bytes> + Send + 'static,
     {
-        let (handler, options) = worker.into_parts(Some(layer.settings()))?;
+        let (handler, options) = worker.into_parts(Some(&layer))?;
         let scope = layer.scope().clone();
         let layer = self.storing(&layer);
         self.join(&scope, Some(&layer), true)?;
@@ -153,7 +156,7 @@ impl Inbox {
     pub fn receive_only(&self, layer: WebhookLayer) -> Result<ReceiveOnlyLayer, ConfigError> {
         let layer = self.storing(&layer);
         self.join(layer.scope(), Some(&layer), false)?;
-        Ok(ReceiveOnlyLayer(layer))
+        Ok(ReceiveOnlyLayer(layer, self.0.intake.clone()))
     }
 
     /// Starts `worker` for the events of `scope`, which another process stores with
@@ -268,6 +271,7 @@ impl Inbox {
     pub async fn shutdown(&self, deadline: Duration) {
         let phase = &self.0.phase;
         self.advance(Phase::Stopping);
+        self.0.workers.clear();
         let layers = self.0.members.lock().layers.clone();
         let drains = join_all(layers.iter().map(|layer| layer.drain_within(deadline)));
         let (unfinished, _) = join(drains, timeout(deadline, phase.closed())).await;
@@ -295,13 +299,19 @@ impl Inbox {
         repository: Repository,
         records: Option<Vec<ScopeRow>>,
         pool_size: Option<u32>,
+        clock: WorkClock,
     ) -> Self {
+        let origins = Arc::new(Origins::default());
         let scopes = Scopes::new(repository.clone(), records);
         Self(Arc::new(InboxState {
-            intake: Arc::new(Intake::new(repository.clone(), scopes.clone())),
+            intake: Arc::new(Intake::new(
+                repository.clone(),
+                scopes.clone(),
+                origins.clone(),
+            )),
             scopes,
-            workers: Workers::new(repository.clone(), pool_size),
-            upkeep: Upkeep::new(repository.clone()),
+            upkeep: (!clock.stands_still()).then(|| Upkeep::new(repository.clone())),
+            workers: Workers::new(repository.clone(), pool_size, origins, clock),
             repository,
             readiness: Readiness::default(),
             phase: watch::Sender::new(Phase::Working),
@@ -313,8 +323,24 @@ impl Inbox {
         &self.0.repository
     }
 
-    pub(super) fn wake_workers(&self) {
-        self.0.intake.wake_workers();
+    pub(super) fn workers(&self) -> &Workers {
+        &self.0.workers
+    }
+
+    /// The layer of the endpoint with this scope.
+    #[cfg(feature = "sqlite")]
+    pub(super) fn layer_of(&self, scope: &str) -> Option<WebhookLayer> {
+        let members = self.0.members.lock();
+        members
+            .layers
+            .iter()
+            .find(|layer| &**layer.scope() == scope)
+            .cloned()
+    }
+
+    #[cfg(feature = "sqlite")]
+    pub(super) fn intake(&self) -> &Intake {
+        &self.0.intake
     }
 
     pub(super) fn own_scopes(&self) -> &Arc<Scopes> {
@@ -340,11 +366,14 @@ impl Inbox {
 
     fn start_worker(&self, scope: Arc<str>, handler: ErasedHandler, options: WorkerOptions) {
         let standing = self.0.scopes.standing(&scope);
-        let wake = self
+        if let Some(key) = options.order_by.clone() {
+            self.0.intake.order_by(scope.clone(), key);
+        }
+        let alarm = self
             .0
             .workers
             .start(scope.clone(), handler, options, standing, self.stop());
-        self.0.intake.add_worker(scope, wake);
+        self.0.intake.add_worker(scope, alarm);
     }
 
     fn storing(&self, layer: &WebhookLayer) -> WebhookLayer {
@@ -377,7 +406,9 @@ impl Inbox {
             .about("scope")?;
         members.layers.extend(layer.cloned());
         members.worked_scopes.extend(works.then(|| scope.clone()));
-        self.0.upkeep.watch(scope, self.stop());
+        if let Some(upkeep) = &self.0.upkeep {
+            upkeep.watch(scope, self.stop());
+        }
         Ok(())
     }
 

@@ -1,16 +1,19 @@
 //! Stores the deliveries that the layers hand over.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use super::alarm::WorkAlarm;
 use super::head::StoredHead;
 use super::label::label;
+use super::order_key::OrderKey;
+use super::origins::Origins;
 use super::repository::{Arrivals, NewEvent, Repository};
 use super::scopes::{Scopes, Standing};
 use crate::backend::{Key, StoreError, within};
@@ -37,6 +40,7 @@ pub(super) struct Intake {
     repository: Repository,
     arrivals: Arrivals,
     scopes: Arc<Scopes>,
+    origins: Arc<Origins>,
     large_bytes: Semaphore,
     state: Mutex<IntakeState>,
     errors: LogLimit,
@@ -44,34 +48,59 @@ pub(super) struct Intake {
 
 #[derive(Default)]
 struct IntakeState {
-    /// What wakes this process's worker for each scope.
-    workers: HashMap<Arc<str>, Arc<Notify>>,
+    queues: HashMap<Arc<str>, LocalQueue>,
     last_failure: Option<Instant>,
 }
 
+/// What this process has for one scope.
+#[derive(Clone, Default)]
+struct LocalQueue {
+    /// It wakes the worker.
+    alarm: Option<Arc<WorkAlarm>>,
+    /// The `Once` reports the first event that has no key.
+    order: Option<Arc<(OrderKey, Once)>>,
+}
+
+impl LocalQueue {
+    fn order_key(&self, arrival: &Arrival<'_>) -> Option<i64> {
+        let (order_by, warning) = &**self.order.as_ref()?;
+        let key = order_by.of(arrival.scope, &arrival.head, arrival.delivery);
+        if key.is_none() {
+            // Otherwise nobody would notice a misspelt pointer.
+            warning.call_once(|| {
+                tracing::warn!(
+                    scope = &**arrival.scope,
+                    event_type = arrival.delivery.event_type(),
+                    ?order_by,
+                    "an event has no order key, so it is not ordered; further such events are not logged"
+                );
+            });
+        }
+        key
+    }
+}
+
 impl Intake {
-    pub(super) fn new(repository: Repository, scopes: Arc<Scopes>) -> Self {
+    pub(super) fn new(repository: Repository, scopes: Arc<Scopes>, origins: Arc<Origins>) -> Self {
         Self {
             #[cfg(feature = "axum")]
             repository: repository.clone(),
             arrivals: repository.arrivals(),
             scopes,
+            origins,
             large_bytes: Semaphore::new(LARGE_BYTES),
             state: Mutex::default(),
             errors: LogLimit::default(),
         }
     }
 
-    pub(super) fn add_worker(&self, scope: Arc<str>, wake: Arc<Notify>) {
-        self.state.lock().workers.insert(scope, wake);
+    pub(super) fn add_worker(&self, scope: Arc<str>, alarm: Arc<WorkAlarm>) {
+        self.state.lock().queues.entry(scope).or_default().alarm = Some(alarm);
     }
 
-    pub(super) fn wake_workers(&self) {
-        self.state
-            .lock()
-            .workers
-            .values()
-            .for_each(|wake| wake.notify_one());
+    pub(super) fn order_by(&self, scope: Arc<str>, key: OrderKey) {
+        self.state.lock().queues.entry(scope).or_default().order =
+            Some(Arc::new((key, Once::new())));
     }
 
     /// Readiness needs this as well as its test write. A nearly full disk can accept the few bytes
@@ -81,7 +110,7 @@ impl Intake {
         last_failure.is_some_and(|time| time.elapsed() < FAILURE_MEMORY)
     }
 
-    async fn write(&self, event: NewEvent, limit: Duration) -> Result<bool, StoreError> {
+    async fn write(&self, event: NewEvent, limit: Duration) -> Result<Option<i64>, StoreError> {
         let size = event.size();
         let mut _turn = None;
         if size > SMALL_EVENT {
@@ -108,20 +137,30 @@ impl Intake {
 }
 
 impl Sink for Intake {
-    fn store<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, Result<bool, Rejection>> {
+    fn store<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, Result<Option<i64>, Rejection>> {
         let scope = arrival.scope;
         let limit = arrival.settings.inbox_timeout;
-        let event = new_event(&arrival);
+        let queue = self
+            .state
+            .lock()
+            .queues
+            .get(scope)
+            .cloned()
+            .unwrap_or_default();
+        let event = new_event(&arrival, queue.order_key(&arrival));
+        // Before the write, since the worker may take the event before the write has returned.
+        let key = event.as_ref().ok().map(|event| event.key);
+        let origin = key.filter(|key| queue.alarm.is_some() && self.origins.keep_current(*key));
         Box::pin(async move {
             let stop_timer = metrics::time_store(scope, "inbox");
             let result = async { self.write(event?, limit).await }.await;
             stop_timer();
-            let mut state = self.state.lock();
-            state.last_failure = result.is_err().then(Instant::now);
-            if let (Ok(true), Some(wake)) = (&result, state.workers.get(scope)) {
-                wake.notify_one();
+            self.state.lock().last_failure = result.is_err().then(Instant::now);
+            match (&result, queue.alarm, origin) {
+                (Ok(Some(_)), Some(alarm), _) => alarm.set(Duration::ZERO),
+                (_, _, Some(key)) => drop(self.origins.remove(key)),
+                _ => {}
             }
-            drop(state);
             result.map_err(|error| {
                 self.log(Some(scope), &error);
                 inbox_unavailable()
@@ -148,7 +187,7 @@ impl Sink for Intake {
     }
 }
 
-fn new_event(arrival: &Arrival<'_>) -> Result<NewEvent, StoreError> {
+fn new_event(arrival: &Arrival<'_>, order_key: Option<i64>) -> Result<NewEvent, StoreError> {
     let delivery = arrival.delivery;
     let key = delivery.receipt().and_then(|receipt| receipt.key);
     Ok(NewEvent {
@@ -167,6 +206,7 @@ fn new_event(arrival: &Arrival<'_>) -> Result<NewEvent, StoreError> {
             .map(label),
         dedup_key: delivery.dedup_key().map(label),
         tenant: delivery.tenant().map(label),
+        order_key,
         head: StoredHead::new(&arrival.head, delivery).to_json()?,
         body: delivery.body().clone(),
     })

@@ -35,12 +35,15 @@
 //! # Ok(()) } }
 //! ```
 //!
-//! The handler runs **at least once** for each event, and events run in no particular order. To
-//! make the handler's writes commit only once, use `Delivery::commit` or `Delivery::commit_sqlite`.
+//! The handler runs **at least once** for each event. To make the handler's writes commit only
+//! once, use `Delivery::commit` or `Delivery::commit_sqlite`. Events run in no particular order,
+//! unless you set [`Worker::order_by`]. While your application [is down](crate::manual::outages),
+//! they wait, and none becomes dead.
 //!
 //! The inbox stores the bodies of events, which often contain personal data. [The
 //! manual](crate::manual::inbox) explains how to run it, monitor it and back it up.
 
+mod alarm;
 mod connect;
 mod filter;
 #[cfg(feature = "metrics")]
@@ -53,6 +56,9 @@ mod label;
 mod location;
 mod migrations;
 mod operator;
+mod order_key;
+mod origins;
+mod rate;
 mod receive_only;
 mod records;
 mod registration;
@@ -60,14 +66,20 @@ mod repository;
 mod scopes;
 mod state;
 mod stop;
+#[cfg(feature = "sqlite")]
+mod test_inbox;
 mod transition;
 mod upkeep;
 mod work;
 
 pub use self::filter::Filter;
 pub use self::handle::Inbox;
+pub use self::order_key::OrderKey;
+pub use self::rate::Rate;
 pub use self::receive_only::ReceiveOnlyLayer;
-pub use self::records::{Attempt, Event, Stats};
+pub use self::records::{Attempt, Event, GateState, Stats, WaitReason};
 pub use self::registration::{Registration, ScopeRecord};
 pub use self::state::State;
+#[cfg(feature = "sqlite")]
+pub use self::test_inbox::TestInbox;
 pub use self::work::{RetrySchedule, Worker};

@@ -2,6 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
+use http::StatusCode;
+
 use super::state::State;
 
 /// The number of events in each state for one scope, as returned by
@@ -21,6 +24,80 @@ pub struct Stats {
     pub dead: u64,
     /// How long ago the oldest pending event arrived, or `None` if no event is pending.
     pub oldest_pending_age: Option<Duration>,
+    /// When the queue was [paused](crate::inbox::Inbox::pause), or `None` if it is not.
+    pub paused_at: Option<SystemTime>,
+    /// The state of the gate, in the replica that has called the application last.
+    pub gate: GateState,
+    /// Since when the gate is in that state, or `None` if it has always been open.
+    pub gate_since: Option<SystemTime>,
+}
+
+/// How many events a worker lets through to its application. [The manual](crate::manual::outages)
+/// explains when that changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GateState {
+    /// No event is held back.
+    #[default]
+    Open,
+    /// The application is unavailable, and gets one event now and then.
+    Closed,
+    /// The application has been unavailable, and gets fewer events at once than it could.
+    Ramping,
+}
+
+impl GateState {
+    pub(super) const ALL: [Self; 3] = [Self::Open, Self::Closed, Self::Ramping];
+
+    /// Returns the name of the variant in lower case, as it appears in metrics and in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Closed => "closed",
+            Self::Ramping => "ramping",
+        }
+    }
+}
+
+/// What a pending event is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// Its queue is paused.
+    Resume,
+    /// [Another event](Event::behind) with its order key has to end first.
+    EarlierEvent,
+    /// The application is unavailable.
+    Application,
+    /// It has failed, and its delay has not passed.
+    Retry,
+    /// The queue runs at the limit of its rate.
+    Rate,
+    /// It is ready, and no worker has had room for it yet.
+    Worker,
+}
+
+impl WaitReason {
+    pub(super) const ALL: [Self; 6] = [
+        Self::Resume,
+        Self::EarlierEvent,
+        Self::Application,
+        Self::Retry,
+        Self::Rate,
+        Self::Worker,
+    ];
+
+    /// Returns the name of the variant in snake case, as it appears in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Resume => "resume",
+            Self::EarlierEvent => "earlier_event",
+            Self::Application => "application",
+            Self::Retry => "retry",
+            Self::Rate => "rate",
+            Self::Worker => "worker",
+        }
+    }
 }
 
 /// An event in the inbox, without its request, as returned by
@@ -45,12 +122,18 @@ pub struct Event {
     pub tenant: Option<String>,
     /// When the inbox stored the event.
     pub received_at: SystemTime,
-    /// The number of attempts that have started.
+    /// The number of attempts that have started, without [those that did not
+    /// count](Attempt::free_tries).
     pub attempts: u32,
-    /// When the next attempt is scheduled, or `None` if the event is not pending.
+    /// When the next attempt is scheduled, or `None` if the event is not pending or is behind
+    /// another.
     pub next_attempt_at: Option<SystemTime>,
     /// Why the latest attempt failed, or `None` if it did not fail.
     pub last_cause: Option<String>,
+    /// What the event is waiting for, or `None` if it is not pending.
+    pub waits_for: Option<WaitReason>,
+    /// The id of the event that holds back this event's [order key](crate::inbox::OrderKey).
+    pub behind: Option<i64>,
 }
 
 /// One run of the handler for an event, as returned by
@@ -66,4 +149,13 @@ pub struct Attempt {
     pub ended_at: Option<SystemTime>,
     /// Why the attempt failed, or `None` if it did not fail. It can contain text from the sender.
     pub cause: Option<String>,
+    /// The status of the handler's answer, or `None` if it gave none.
+    pub status: Option<StatusCode>,
+    /// How long the handler ran, or `None` if it is still running or its process was killed.
+    pub duration: Option<Duration>,
+    /// The first 4 KiB of the answer's body, or `None` if it had none. It can contain personal data.
+    pub answer: Option<Bytes>,
+    /// How many runs under this number did not count, because the application was unavailable. The
+    /// other fields describe the latest run.
+    pub free_tries: u32,
 }

@@ -183,10 +183,10 @@ impl Inbox {
             };
             let claim = in_time(async {
                 let mut transaction = self.repository().begin().await?;
-                let claim = transaction
-                    .claim_scope(scope, identity, process, LEASE, may_replace)
+                let mut records = transaction
+                    .claim_scopes(&[(scope, identity)], process, LEASE, may_replace)
                     .await?;
-                transaction.commit().await.map(|()| claim)
+                transaction.commit().await.map(|()| records.remove(0))
             });
             let result = claim.await;
             let is_late = Instant::now() > deadline;

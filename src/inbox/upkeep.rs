@@ -1,5 +1,5 @@
-//! Background work in every process that receives or handles events: purging, and updating the
-//! gauges.
+//! Background work in every process that receives or handles events: purging, updating the
+//! gauges, and checking that no order key is stuck.
 
 use std::sync::Once;
 use std::time::Duration;
@@ -55,7 +55,12 @@ fn spawn(task: impl Future<Output = ()> + Send + 'static, stop: Stop) {
 async fn keep_purging(repository: Repository) {
     let mut needs_erasing = false;
     let mut has_failed = false;
+    let mut last_checked = None;
     loop {
+        // If it fails, the purge most likely reports why.
+        last_checked = in_time(repository.mend_turns(last_checked))
+            .await
+            .unwrap_or(last_checked);
         let result = purge(&repository, &mut needs_erasing).await;
         if let (Err(error), false) = (&result, has_failed) {
             tracing::warn!(%error, "cannot purge the inbox yet");

@@ -391,10 +391,11 @@ impl WebhookLayerBuilder {
 impl WebhookLayerBuilder {
     /// Sets a function that the layer calls once for every request, with the request's [`Outcome`].
     ///
-    /// The layer calls `hook` even if the sender has disconnected. `hook` must not block.
+    /// The layer calls `hook` even if the sender has disconnected. With an inbox, the worker also
+    /// calls it for each [attempt](Outcome::attempt). `hook` must not block.
     /// [`Outcome`] has an example.
     pub fn on_outcome(mut self, hook: impl Fn(&Outcome) + Send + Sync + 'static) -> Self {
-        self.on_outcome = Some(Box::new(hook));
+        self.on_outcome = Some(Arc::new(hook));
         self
     }
 

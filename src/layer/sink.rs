@@ -13,8 +13,8 @@ use crate::store::{Key, StoreError};
 
 /// Takes verified deliveries in place of the inner service.
 pub(crate) trait Sink: Send + Sync {
-    /// Stores the event, and returns once it is on disk. Returns `false` for a duplicate.
-    fn store<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, Result<bool, Rejection>>;
+    /// Stores the event, and returns once it is on disk. Returns its id, or `None` for a duplicate.
+    fn store<'a>(&'a self, arrival: Arrival<'a>) -> BoxFuture<'a, Result<Option<i64>, Rejection>>;
 
     /// Records a key that belongs to no event, for good.
     #[cfg(feature = "axum")]

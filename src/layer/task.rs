@@ -103,7 +103,9 @@ impl<S, E> DeliveryTask<S, E> {
                     Answer::Rejection(RejectionKind::TimestampTooOld.because(cause))
                 }
                 Start::Run => match sink {
-                    Some(sink) => store(sink, &endpoint, head, &delivery, &mut attempt).await,
+                    Some(sink) => {
+                        store(sink, &endpoint, head, &delivery, &mut attempt, &mut report).await
+                    }
                     None => {
                         let result = {
                             let handler = pin!(call(inner, head, &delivery, &endpoint));
@@ -132,6 +134,7 @@ async fn store<E>(
     head: Box<Parts>,
     delivery: &Delivery,
     attempt: &mut DeliveryAttempt<'_>,
+    report: &mut Report,
 ) -> Answer<E> {
     let arrival = Arrival {
         scope: endpoint.processor.scope(),
@@ -142,8 +145,11 @@ async fn store<E>(
     let result = sink.store(arrival).await;
     attempt.hand_over(result.as_ref().err());
     match result {
-        Ok(true) => Answer::Response(OutcomeKind::Stored, endpoint.acknowledgement()),
-        Ok(false) => Answer::Response(OutcomeKind::Duplicate, endpoint.duplicate()),
+        Ok(Some(id)) => {
+            report.outcome.inbox_id = Some(id);
+            Answer::Response(OutcomeKind::Stored, endpoint.acknowledgement())
+        }
+        Ok(None) => Answer::Response(OutcomeKind::Duplicate, endpoint.duplicate()),
         Err(rejection) => Answer::Rejection(rejection),
     }
 }

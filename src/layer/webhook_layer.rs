@@ -213,6 +213,10 @@ impl WebhookLayer {
         }
     }
 
+    pub(crate) fn outcome_hook(&self) -> Option<&crate::observe::OutcomeHook> {
+        self.endpoint.config.on_outcome.as_ref()
+    }
+
     pub(crate) fn settings(&self) -> &crate::process::Settings {
         &self.endpoint.processor.settings
     }

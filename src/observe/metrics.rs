@@ -166,3 +166,22 @@ pub(crate) fn inbox_events(scope: &str, state: &'static str, count: u64) {
 pub(crate) fn inbox_oldest_pending(scope: &str, age: Duration) {
     gauge!(names::INBOX_OLDEST_PENDING_SECONDS, "scope" => scope.to_owned()).set(age);
 }
+
+/// `gates` has each state of a gate, and whether it is the present one.
+#[cfg(feature = "_sql")]
+pub(crate) fn inbox_flow(
+    scope: &Arc<str>,
+    is_paused: bool,
+    gates: &[(&'static str, bool)],
+    concurrency: usize,
+) {
+    #[cfg(feature = "metrics")]
+    {
+        gauge!(names::INBOX_PAUSED, "scope" => scope.clone()).set(u8::from(is_paused));
+        for &(state, is_present) in gates {
+            gauge!(names::INBOX_GATE, "scope" => scope.clone(), "state" => state)
+                .set(u8::from(is_present));
+        }
+        gauge!(names::INBOX_CONCURRENCY, "scope" => scope.clone()).set(concurrency as f64);
+    }
+}

@@ -10,4 +10,6 @@ mod publish;
 pub(crate) use self::log_limit::LogLimit;
 pub(crate) use self::outcome::OfferedSecret;
 pub use self::outcome::{Outcome, OutcomeKind};
+#[cfg(feature = "_sql")]
+pub(crate) use self::publish::call_hook;
 pub(crate) use self::publish::{OutcomeHook, publish};

@@ -24,6 +24,9 @@ names! {
     SECRETS_FILE_REFUSED: describe_gauge, "secrets_file_refused", "1 while a file of secrets cannot be read or its content is refused, and otherwise 0.";
     INBOX_EVENTS: describe_gauge, "inbox_events", "Events in the inbox, by state. Every replica reports the same totals.";
     INBOX_OLDEST_PENDING_SECONDS: describe_gauge, "inbox_oldest_pending_seconds", "Time since the oldest pending event arrived, or 0 if there is none.";
+    INBOX_PAUSED: describe_gauge, "inbox_paused", "1 while the queue is paused, and otherwise 0.";
+    INBOX_GATE: describe_gauge, "inbox_gate", "1 for the state that the gate of this process's worker is in, and 0 for the others.";
+    INBOX_CONCURRENCY: describe_gauge, "inbox_concurrency", "How many events the gate of this process's worker lets run at once.";
     HANDLER_SECONDS: describe_histogram, "handler_seconds", "Time that the handler took.";
     STORE_SECONDS: describe_histogram, "store_seconds", "Time that a call to the store or the inbox took, by operation.";
 }

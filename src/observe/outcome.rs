@@ -9,8 +9,8 @@ use crate::delivery::Delivery;
 use crate::handler_error::HandlerError;
 use crate::rejection::Rejection;
 
-/// The result of one request, which the layer passes to the
-/// [`on_outcome`](crate::WebhookLayerBuilder::on_outcome) hook.
+/// The result of one request, or of one [attempt](Self::attempt) of an inbox's worker, as the
+/// [`on_outcome`](crate::WebhookLayerBuilder::on_outcome) hook gets it.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), axum::BoxError> {
@@ -46,6 +46,8 @@ pub struct Outcome {
     pub(crate) delivery: Option<Delivery>,
     pub(crate) offered_secret: Option<OfferedSecret>,
     pub(crate) handler_time: Option<Duration>,
+    pub(crate) inbox_id: Option<i64>,
+    pub(crate) attempt: Option<u32>,
     pub(crate) lease_lost: bool,
     pub(crate) record_failed: bool,
     pub(crate) sender_gone: bool,
@@ -113,6 +115,21 @@ impl Outcome {
         self.handler_time
     }
 
+    /// Returns the id of the event in the inbox, if this request has stored it or this is the
+    /// outcome of an attempt.
+    pub fn inbox_id(&self) -> Option<i64> {
+        self.inbox_id
+    }
+
+    /// Returns the number of the attempt if this outcome comes from an inbox's worker, and `None`
+    /// if it is that of a request.
+    ///
+    /// An attempt is `Handled` or `Failed`, or `Abandoned` if a shutdown interrupts it. One whose
+    /// process was killed is reported by another process, and has no [`delivery`](Self::delivery).
+    pub fn attempt(&self) -> Option<u32> {
+        self.attempt
+    }
+
     /// Returns whether the handler ran without a lease for some time. If so, another attempt may
     /// have handled the same event too.
     pub fn lease_lost(&self) -> bool {
@@ -142,6 +159,8 @@ impl Outcome {
             delivery: None,
             offered_secret: None,
             handler_time: None,
+            inbox_id: None,
+            attempt: None,
             lease_lost: false,
             record_failed: false,
             sender_gone: false,

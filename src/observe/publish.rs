@@ -1,6 +1,7 @@
 //! Passes an outcome on to the log, the metrics and the user's hook.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use tracing::Level;
 
@@ -10,7 +11,7 @@ use super::outcome::{Outcome, OutcomeKind};
 use crate::delivery::Delivery;
 use crate::rejection::{Rejection, RejectionKind};
 
-pub(crate) type OutcomeHook = Box<dyn Fn(&Outcome) + Send + Sync>;
+pub(crate) type OutcomeHook = Arc<dyn Fn(&Outcome) + Send + Sync>;
 
 pub(crate) fn publish(outcome: &Outcome, outage_log: &LogLimit, hook: Option<&OutcomeHook>) {
     let skipped = match outcome.rejection().map(Rejection::kind) {
@@ -24,9 +25,13 @@ pub(crate) fn publish(outcome: &Outcome, outage_log: &LogLimit, hook: Option<&Ou
     }
     metrics::request(outcome);
     if let Some(hook) = hook {
-        // Ignore a panic. The panic hook has reported it, and it must not change the response.
-        let _ = catch_unwind(AssertUnwindSafe(|| hook(outcome)));
+        call_hook(&**hook, outcome);
     }
+}
+
+/// Ignores a panic. The panic hook has reported it, and it must not change what happens to an event.
+pub(crate) fn call_hook<T>(hook: &dyn Fn(&T), argument: &T) {
+    let _ = catch_unwind(AssertUnwindSafe(|| hook(argument)));
 }
 
 /// Nothing from a request that is not authentic is logged, and no header but the id ever is.
@@ -46,6 +51,7 @@ fn log(outcome: &Outcome, skipped: u64) {
                 detail = outcome.rejection().map(ToString::to_string),
                 error = outcome.handler_error().map(|error| &*error.cause),
                 dedup_key = outcome.delivery().and_then(Delivery::dedup_key),
+                inbox_id = outcome.inbox_id,
                 tenant = outcome.delivery().and_then(Delivery::tenant),
                 secret = outcome.delivery().map(Delivery::secret_index),
                 handler_time = outcome.handler_time.map(tracing::field::debug),

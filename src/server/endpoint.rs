@@ -104,7 +104,7 @@ impl<S> EndpointBuilder<S> {
         self
     }
 
-    /// Sets a function that gets the [`Outcome`] of each request. It must not block.
+    /// Sets a function that gets the [`Outcome`] of each request and each attempt. It must not block.
     pub fn on_outcome(mut self, hook: impl Fn(&Outcome) + Send + Sync + 'static) -> Self {
         let is_shown = self.shows_offered_secret;
         self.layer = self.layer.on_outcome(move |outcome| {
@@ -163,6 +163,16 @@ impl<S> EndpointBuilder<S> {
             return Err(config.error("retries", "in direct mode only the sender retries"));
         }
 
+        let (rate, order_by) = (config.get("rate")?, config.get("order_by")?);
+        for (name, is_set) in [("rate", rate.is_some()), ("order_by", order_by.is_some())] {
+            if is_set && !stores_events {
+                return Err(config.error(
+                    name,
+                    "it needs the inbox, since in direct mode no event can wait",
+                ));
+            }
+        }
+
         let mut layer = self.layer.scope(&scope);
         let store = config.database("store")?.and_then(store_at);
         if let Some(store) = &store {
@@ -173,6 +183,8 @@ impl<S> EndpointBuilder<S> {
             layer = layer.store(&scope, store.clone());
         }
         let mut worker = Worker::new(handler.clone()).retries(retries.unwrap_or_default());
+        worker = rate.into_iter().fold(worker, Worker::rate);
+        worker = order_by.into_iter().fold(worker, Worker::order_by);
         match concurrency {
             Some(events) if stores_events => worker = worker.concurrency(events),
             Some(events) => layer = layer.max_in_progress(events),

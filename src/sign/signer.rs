@@ -62,6 +62,7 @@ pub struct Signer {
     headers: HeaderMap,
     endpoint_id: Option<String>,
     scope: Option<String>,
+    tenant: Option<String>,
 }
 
 impl Signer {
@@ -92,6 +93,7 @@ impl Signer {
             headers: HeaderMap::new(),
             endpoint_id: None,
             scope: None,
+            tenant: None,
             scheme,
         })
     }
@@ -179,6 +181,21 @@ impl Signer {
     /// ```
     pub fn with_scope(&self, scope: impl Into<String>) -> Self {
         self.with(|signer| signer.scope = Some(scope.into()))
+    }
+
+    /// Returns a signer whose [`delivery`](Self::delivery) has this [tenant](Delivery::tenant).
+    ///
+    /// It does not change a signed request, whose tenant the layer's own lookup finds.
+    ///
+    /// ```
+    /// use tower_webhook::{Scheme, Signer};
+    ///
+    /// let signer = Signer::new(Scheme::shopify(), ["a test secret"])?.with_tenant("acme");
+    /// assert_eq!(signer.delivery("{}")?.tenant(), Some("acme"));
+    /// # Ok::<(), tower_webhook::ConfigError>(())
+    /// ```
+    pub fn with_tenant(&self, name: impl Into<String>) -> Self {
+        self.with(|signer| signer.tenant = Some(name.into()))
     }
 
     /// Creates a signed request with this body.
@@ -272,12 +289,13 @@ impl Signer {
             .verifier()?
             .verify(&request)
             .map_err(convert::refused)?;
-        let Some(scope) = &self.scope else {
-            return Ok(delivery);
-        };
-        let key = delivery.dedup_key().map(|key| Key::new(scope, None, key).0);
-        let receipt = CommitTracker::new(key, self.scheme.spec().retention);
-        Ok(Delivery::new(delivery.verified().clone(), Some(receipt)))
+        let mut verified = delivery.verified().clone();
+        verified.tenant = self.tenant.as_deref().map(Box::from);
+        let receipt = self.scope.as_ref().map(|scope| {
+            let key = |key| Key::new(scope, self.tenant.as_deref(), key).0;
+            CommitTracker::new(delivery.dedup_key().map(key), self.scheme.spec().retention)
+        });
+        Ok(Delivery::new(verified, receipt))
     }
 
     /// Returns the public key of the newest secret, in the format that a receiver accepts as its

@@ -23,6 +23,9 @@ pub(crate) trait Database: Send + Sync + 'static {
     /// Runs one query, which may take long and holds up no writer.
     fn read(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows>;
 
+    /// Runs one short query that keeps to the indexes. It waits for no writer and no long read.
+    fn glance(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows>;
+
     /// Runs the steps of a migration while other processes go on writing. Each step commits alone,
     /// and may have run before. `lock` is a transaction that has the lock on the schema.
     fn upgrade<'a>(self: Arc<Self>, lock: Box<dyn Transaction>, steps: &'a [&str])
@@ -75,6 +78,15 @@ impl dyn Database {
     ) -> Result<Vec<R>, StoreError> {
         decode(self.clone().read(query, values).await?)
     }
+
+    /// Does what [`glance`](Database::glance) does, and reads each row as an `R`.
+    pub(crate) async fn fetch_quickly<R: FromRow>(
+        self: &Arc<Self>,
+        query: String,
+        values: Vec<Value<'_>>,
+    ) -> Result<Vec<R>, StoreError> {
+        decode(self.clone().glance(query, values).await?)
+    }
 }
 
 impl dyn Transaction {
@@ -110,6 +122,9 @@ pub(crate) struct Dialect {
     pub(crate) lock: &'static str,
     /// The same, but it leaves out rows that are locked already.
     pub(crate) lock_or_skip: &'static str,
+    /// The statements that lock these numbers until the commit. The duration is the longest that the
+    /// transaction may then pause, so that a process which freezes does not keep the locks.
+    pub(crate) lock_numbers: fn(&[i64], Duration) -> String,
     /// Whether the database overwrites the bytes of a deleted row.
     pub(crate) overwrites_deleted: bool,
     /// Turns a time into the type of `tower_webhook_done.expires_at`.

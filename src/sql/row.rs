@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
+use http::StatusCode;
 use sqlx::{ColumnIndex, Decode, Type};
 
 use crate::backend::{Key, StoreError, Token};
@@ -74,6 +75,7 @@ columns! {
     usize: integer, |number| usize::try_from(number).ok();
     Duration: integer, |millis| Some(duration(millis));
     SystemTime: integer, |millis| UNIX_EPOCH.checked_add(duration(millis));
+    StatusCode: integer, |number| StatusCode::from_u16(u16::try_from(number).ok()?).ok();
     String: text, |text| Some(String::from(text));
     Bytes: bytes, |bytes| Some(Bytes::copy_from_slice(bytes));
     Key: bytes, |bytes| TryFrom::try_from(bytes).ok().map(Key);

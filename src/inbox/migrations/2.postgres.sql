@@ -3,7 +3,8 @@
 ALTER TABLE tower_webhook_inbox
     ADD COLUMN IF NOT EXISTS endpoint text,
     ADD COLUMN IF NOT EXISTS request_id bigint,
-    ADD COLUMN IF NOT EXISTS order_key bytea,
+    ADD COLUMN IF NOT EXISTS order_key bigint,
+    ADD COLUMN IF NOT EXISTS free_tries bigint,
     ADD COLUMN IF NOT EXISTS remark text;
 
 ALTER TABLE tower_webhook_inbox_attempts
@@ -25,8 +26,6 @@ CREATE TABLE IF NOT EXISTS tower_webhook_inbox_scopes (
 CREATE TABLE IF NOT EXISTS tower_webhook_inbox_queues (
     scope           text   PRIMARY KEY,
     paused_at       bigint,
-    rate_events     bigint,
-    rate_period     bigint,
     rate_used_until bigint NOT NULL DEFAULT 0,
     gate            text,
     gate_since      bigint
@@ -72,14 +71,17 @@ END $$;
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_rejected_scope ON tower_webhook_inbox_rejected (scope, id);
 
 -- An event with no order key, target or tenant is in none of these indexes, and pays nothing for them.
-CREATE INDEX IF NOT EXISTS tower_webhook_inbox_order ON tower_webhook_inbox (scope, order_key, id)
+CREATE INDEX IF NOT EXISTS tower_webhook_inbox_order ON tower_webhook_inbox (order_key, due_at, id)
     WHERE order_key IS NOT NULL AND state IN ('pending', 'running');
 
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_request ON tower_webhook_inbox (request_id) WHERE request_id IS NOT NULL;
 
--- Postgres limits the size of an index entry, so this has only the start of the tenant.
+CREATE INDEX IF NOT EXISTS tower_webhook_inbox_unavailable ON tower_webhook_inbox (scope) WHERE remark = 'unavailable';
+
+-- Postgres limits the size of an index entry, so this has only the start of the tenant. A query
+-- that spells the state as this does cannot use the index of all pending events instead.
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_tenant ON tower_webhook_inbox (scope, substr(tenant, 1, 200), due_at)
-    WHERE tenant IS NOT NULL AND state = 'pending';
+    WHERE tenant IS NOT NULL AND state || '' = 'pending';
 
 INSERT INTO tower_webhook_format AS format (name, version) VALUES ('inbox_current', 2)
     ON CONFLICT (name) DO UPDATE SET version = 2 WHERE format.version < 2;

@@ -3,7 +3,9 @@ ALTER TABLE tower_webhook_inbox ADD COLUMN endpoint TEXT;
 
 ALTER TABLE tower_webhook_inbox ADD COLUMN request_id INTEGER;
 
-ALTER TABLE tower_webhook_inbox ADD COLUMN order_key BLOB;
+ALTER TABLE tower_webhook_inbox ADD COLUMN order_key INTEGER;
+
+ALTER TABLE tower_webhook_inbox ADD COLUMN free_tries INTEGER;
 
 ALTER TABLE tower_webhook_inbox ADD COLUMN remark TEXT;
 
@@ -28,8 +30,6 @@ CREATE TABLE IF NOT EXISTS tower_webhook_inbox_scopes (
 CREATE TABLE IF NOT EXISTS tower_webhook_inbox_queues (
     scope           TEXT    PRIMARY KEY,
     paused_at       INTEGER,
-    rate_events     INTEGER,
-    rate_period     INTEGER,
     rate_used_until INTEGER NOT NULL DEFAULT 0,
     gate            TEXT,
     gate_since      INTEGER
@@ -62,14 +62,17 @@ CREATE TABLE IF NOT EXISTS tower_webhook_inbox_alerts (
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_rejected_scope ON tower_webhook_inbox_rejected (scope, id);
 
 -- An event with no order key, target or tenant is in none of these indexes, and pays nothing for them.
-CREATE INDEX IF NOT EXISTS tower_webhook_inbox_order ON tower_webhook_inbox (scope, order_key, id)
+CREATE INDEX IF NOT EXISTS tower_webhook_inbox_order ON tower_webhook_inbox (order_key, due_at, id)
     WHERE order_key IS NOT NULL AND state IN ('pending', 'running');
 
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_request ON tower_webhook_inbox (request_id) WHERE request_id IS NOT NULL;
 
--- Postgres limits the size of an index entry, so this has only the start of the tenant.
+CREATE INDEX IF NOT EXISTS tower_webhook_inbox_unavailable ON tower_webhook_inbox (scope) WHERE remark = 'unavailable';
+
+-- Postgres limits the size of an index entry, so this has only the start of the tenant. A query
+-- that spells the state as this does cannot use the index of all pending events instead.
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_tenant ON tower_webhook_inbox (scope, substr(tenant, 1, 200), due_at)
-    WHERE tenant IS NOT NULL AND state = 'pending';
+    WHERE tenant IS NOT NULL AND state || '' = 'pending';
 
 INSERT INTO tower_webhook_format AS format (name, version) VALUES ('inbox_current', 2)
     ON CONFLICT (name) DO UPDATE SET version = 2 WHERE format.version < 2;

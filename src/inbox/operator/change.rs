@@ -89,13 +89,15 @@ impl Inbox {
     /// has failed, the next call finishes it, even if no event matches.
     pub async fn delete(&self, filter: &Filter) -> Result<u64, StoreError> {
         require_condition(filter)?;
-        self.repository().delete(filter).await
+        let count = self.repository().delete(filter).await;
+        self.workers().poll_soon();
+        count
     }
 
     async fn restart(&self, filter: &Filter, trigger: Trigger<'_>) -> Result<u64, StoreError> {
         require_condition(filter)?;
         let count = self.repository().restart(filter, trigger).await;
-        self.wake_workers();
+        self.workers().poll_soon();
         count
     }
 }

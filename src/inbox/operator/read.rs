@@ -13,7 +13,7 @@ use crate::scheme::CREDENTIALS;
 /// Inspecting events. Each of these methods fails if the database cannot be read.
 impl Inbox {
     /// Counts the events that match `filter`, by state. Returns one entry for each scope that has
-    /// such events.
+    /// such events, or is paused.
     ///
     /// ```no_run
     /// use tower_webhook::inbox::{Filter, Inbox};

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::handle::{InboxTransaction, Repository};
+use super::handle::{Format, InboxTransaction, Repository};
+use super::order::{self, WAITING};
 use super::search::Search;
 use crate::backend::{Key, StoreError, millis};
 use crate::inbox::state::State;
@@ -28,6 +29,8 @@ pub(crate) struct NewEvent {
     pub(crate) event_type: Option<String>,
     pub(crate) dedup_key: Option<String>,
     pub(crate) tenant: Option<String>,
+    /// It is above 0.
+    pub(crate) order_key: Option<i64>,
     pub(crate) head: String,
     pub(crate) body: Bytes,
 }
@@ -45,31 +48,37 @@ impl Repository {
 type Unsettled<'a> = BTreeMap<[u8; 16], (usize, &'a NewEvent)>;
 
 impl Write for NewEvent {
-    /// Whether this delivery has made the event pending. If not, it is a duplicate.
-    type Output = bool;
+    /// The id of the event that this delivery has made pending, or `None` for a duplicate.
+    type Output = Option<i64>;
     type Destination = Arc<dyn Database>;
 
     async fn send(
         events: &[Self],
         transaction: Box<dyn Transaction>,
         _: &Self::Destination,
-    ) -> Result<Vec<bool>, StoreError> {
-        let mut transaction = InboxTransaction(transaction);
-        let mut is_new = vec![false; events.len()];
+    ) -> Result<Vec<Option<i64>>, StoreError> {
+        let mut transaction = InboxTransaction(transaction, Format::Current);
+        // Locked before the events get their ids, so that those rise in the order of the commits.
+        let order_keys = Vec::from_iter(events.iter().filter_map(|event| event.order_key));
+        let bytes = events.iter().map(Self::size).sum();
+        let lock = order::lock(transaction.0.dialect(), &order_keys, bytes);
+        transaction.save(&[], &lock).await?;
+        let mut new_ids = vec![None; events.len()];
         let mut unknown = by_key(events, |event| event.earlier_key);
-        transaction.settle_known(&mut unknown, &mut is_new).await?;
+        transaction.settle_known(&mut unknown, &mut new_ids).await?;
         let mut open = by_key(events, |event| match event.earlier_key {
             Some(earlier) if !unknown.contains_key(&earlier.0) => None,
             _ => Some(event.key),
         });
         for _ in 0..ROUNDS {
-            transaction.insert_unknown(&mut open, &mut is_new).await?;
-            transaction.settle_known(&mut open, &mut is_new).await?;
+            transaction.insert_unknown(&mut open, &mut new_ids).await?;
+            transaction.settle_known(&mut open, &mut new_ids).await?;
             if open.is_empty() {
-                if is_new.contains(&true) {
+                if new_ids.iter().any(Option::is_some) {
+                    transaction.save(&[], &order::release(&order_keys)).await?;
                     transaction.0.keep_reserve().await?;
                 }
-                return transaction.commit().await.map(|()| is_new);
+                return transaction.commit().await.map(|()| new_ids);
             }
             transaction.free_keys(&open).await?;
         }
@@ -104,23 +113,28 @@ impl InboxTransaction {
     async fn insert_unknown(
         &mut self,
         open: &mut Unsettled<'_>,
-        is_new: &mut [bool],
+        new_ids: &mut [Option<i64>],
     ) -> Result<(), StoreError> {
         if open.is_empty() {
             return Ok(());
         }
         let dialect = self.0.dialect();
         let statement = format!(
-            "WITH event (key, scope, retention, size, event_type, dedup_key, tenant) AS (VALUES {rows})
+            "WITH event (key, scope, retention, size, event_type, dedup_key, tenant, order_key) AS (VALUES {rows})
             INSERT INTO tower_webhook_inbox
-                (key, scope, retention, size, event_type, dedup_key, tenant, state, due_at, received_at)
-            SELECT event.*, 'pending', {now}, {now} FROM event WHERE NOT {key_is_done}
+                (key, scope, retention, size, event_type, dedup_key, tenant, order_key, state, due_at, received_at)
+            SELECT key, scope, retention, size, event_type, dedup_key, tenant, nullif(order_key, 0), 'pending',
+                CASE order_key WHEN 0 THEN {now} ELSE {WAITING} END, {now}
+            FROM event WHERE NOT {key_is_done}
             ON CONFLICT (key) DO NOTHING RETURNING id, key",
-            rows = placeholders(open.len(), 7),
+            rows = placeholders(open.len(), 8),
             now = dialect.now,
             key_is_done = done_keys::is_done(dialect, "event.key"),
         );
-        let values = open.values().flat_map(|(_, event)| {
+        // Ordered events get their ids as they arrived. The locks on their keys rule out a deadlock.
+        let mut events = Vec::from_iter(open.values().copied());
+        events.sort_by_key(|(position, event)| event.order_key.map(|_| *position));
+        let values = events.iter().flat_map(|(_, event)| {
             [
                 Value::key(&event.key),
                 Value::text(&event.scope),
@@ -129,13 +143,14 @@ impl InboxTransaction {
                 Value::Text(event.event_type.as_deref()),
                 Value::Text(event.dedup_key.as_deref()),
                 Value::Text(event.tenant.as_deref()),
+                Value::Integer(event.order_key.unwrap_or(0)),
             ]
         });
         let inserted: Vec<Inserted> = self.0.fetch(statement, values.collect()).await?;
         let mut requests = Vec::new();
         for &Inserted { id, key } in &inserted {
             let (position, event) = settle(open, key)?;
-            is_new[position] = true;
+            new_ids[position] = Some(id);
             requests.extend([
                 Value::Integer(id),
                 Value::text(&event.head),
@@ -157,7 +172,7 @@ impl InboxTransaction {
     async fn settle_known(
         &mut self,
         open: &mut Unsettled<'_>,
-        is_new: &mut [bool],
+        new_ids: &mut [Option<i64>],
     ) -> Result<(), StoreError> {
         if open.is_empty() {
             return Ok(());
@@ -185,7 +200,7 @@ impl InboxTransaction {
         let mut revived = Vec::new();
         for event in self.lock(&Search::by_ids(&dead)).await? {
             if let Some(moved) = event.after(Trigger::Redelivered) {
-                is_new[settle(open, event.key)?.0] = true;
+                new_ids[settle(open, event.key)?.0] = Some(event.id);
                 revived.push(moved);
             } else if is_duplicate(Some(event.progress.state), event.key_is_done) {
                 settle(open, event.key)?;

@@ -1,6 +1,7 @@
 //! Deletes events and expired keys, in batches that hold no lock for long.
 
-use super::handle::{InboxTransaction, Repository};
+use super::handle::{Format, InboxTransaction, Repository};
+use super::order;
 use crate::backend::{Obstacle, StoreError};
 use crate::sql::{Deleted, Value, done_keys, in_time, list, row};
 
@@ -24,6 +25,8 @@ row! {
     struct EventSize {
         id: i64,
         size: i64,
+        /// The order key, if the event may have its turn.
+        order_key: Option<i64>,
     }
 }
 
@@ -41,7 +44,7 @@ impl Repository {
 
     /// Deletes some of the expired keys, and tells whether there may be more.
     pub(crate) async fn purge_keys(&self) -> Result<bool, StoreError> {
-        let InboxTransaction(mut transaction) = self.begin().await?;
+        let InboxTransaction(mut transaction, _) = self.begin().await?;
         let count = done_keys::purge(&mut transaction, ROWS_AT_ONCE).await?;
         transaction.commit().await.map(|()| count == ROWS_AT_ONCE)
     }
@@ -87,8 +90,11 @@ impl Repository {
         values: &[Value<'_>],
         (limit, reserve): BatchSize,
     ) -> Result<usize, StoreError> {
-        let InboxTransaction(mut transaction) = self.begin().await?;
-        let query = format!("SELECT id, size FROM tower_webhook_inbox {clauses}");
+        let InboxTransaction(mut transaction, _) = self.begin().await?;
+        let query = format!(
+            "SELECT id, size, CASE WHEN state = 'pending' THEN {} END AS order_key FROM tower_webhook_inbox {clauses}",
+            self.format.or_null("order_key")
+        );
         let mut events: Vec<EventSize> = transaction.fetch(query, values.to_vec()).await?;
         let mut bytes = 0;
         events.truncate(limit);
@@ -110,16 +116,19 @@ impl Repository {
                 let statements = format!(
                     "UPDATE tower_webhook_inbox SET event_type = NULL, dedup_key = NULL, tenant = NULL WHERE id IN ({ids});
                     UPDATE tower_webhook_inbox_requests SET head = '', body = x'' WHERE event_id IN ({ids});
-                    UPDATE tower_webhook_inbox_attempts SET cause = NULL WHERE event_id IN ({ids})"
+                    UPDATE tower_webhook_inbox_attempts SET cause = NULL{answer} WHERE event_id IN ({ids})",
+                    answer = if self.format == Format::One { "" } else { ", answer = NULL" },
                 );
                 transaction.execute(statements).await?;
             }
             let statements = format!(
                 "DELETE FROM tower_webhook_inbox WHERE id IN ({ids});
                 DELETE FROM tower_webhook_inbox_requests WHERE event_id IN ({ids});
-                DELETE FROM tower_webhook_inbox_attempts WHERE event_id IN ({ids})"
+                DELETE FROM tower_webhook_inbox_attempts WHERE event_id IN ({ids});"
             );
-            transaction.execute(statements).await?;
+            let order_keys = Vec::from_iter(events.iter().filter_map(|event| event.order_key));
+            let release = order::lock_and_release(transaction.dialect(), &order_keys);
+            transaction.execute(statements + &release).await?;
         }
         transaction.commit().await.map(|()| events.len())
     }

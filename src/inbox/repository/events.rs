@@ -1,21 +1,31 @@
 //! Locks events, and writes their transitions. Every change of state goes through here.
 
-use super::handle::InboxTransaction;
+use super::handle::{Format, InboxTransaction};
+use super::order::{self, WAITING};
 use super::search::Search;
 use crate::backend::{Key, StoreError};
 use crate::inbox::state::State;
-use crate::inbox::transition::{Progress, Transition, Trigger};
+use crate::inbox::transition::{Due, Progress, Transition, Trigger};
 use crate::sql::{Column, Dialect, Row, done_keys, from_row, list, row};
-
-/// The columns of a [`Progress`].
-pub(super) const PROGRESS: &str = "state, attempts, earlier_attempts, lost_attempts";
 
 from_row!(Progress {
     state,
     attempts,
     earlier_attempts,
-    lost_attempts
+    lost_attempts,
+    free_tries,
+    is_ordered
 });
+
+/// The columns of a [`Progress`].
+pub(super) fn progress(format: Format) -> String {
+    format!(
+        "state, attempts, earlier_attempts, lost_attempts, coalesce({free_tries}, 0) AS free_tries,
+        {order_key} IS NOT NULL AS is_ordered",
+        free_tries = format.or_null("free_tries"),
+        order_key = format.or_null("order_key"),
+    )
+}
 
 impl Column for State {
     fn get(row: &dyn Row, column: &str) -> Result<Option<Self>, StoreError> {
@@ -32,6 +42,7 @@ row! {
         pub(super) key: Key,
         pub(super) progress: Progress,
         pub(super) key_is_done: bool,
+        pub(super) order_key: Option<i64>,
     }
 }
 
@@ -40,9 +51,10 @@ pub(super) type Moved = (LockedEvent, Transition);
 
 impl LockedEvent {
     /// Its columns, in `tower_webhook_inbox AS event`.
-    pub(super) fn columns(dialect: &Dialect) -> String {
+    pub(super) fn columns(dialect: &Dialect, format: Format) -> String {
         let key_is_done = done_keys::is_done(dialect, "event.key");
-        format!("id, key, {PROGRESS}, {key_is_done} AS key_is_done")
+        let (progress, order_key) = (progress(format), format.or_null("order_key"));
+        format!("id, key, {progress}, {key_is_done} AS key_is_done, {order_key} AS order_key")
     }
 
     pub(super) fn after(self, trigger: Trigger<'_>) -> Option<Moved> {
@@ -56,55 +68,105 @@ impl InboxTransaction {
         let dialect = self.0.dialect();
         let query = format!(
             "SELECT {columns} FROM tower_webhook_inbox AS event WHERE {search} ORDER BY id {lock}",
-            columns = LockedEvent::columns(dialect),
+            columns = LockedEvent::columns(dialect, self.1),
             lock = dialect.lock,
         );
         self.0.fetch(query, search.values()).await
     }
 
-    /// Writes the transitions, and records the keys of the events that have become done. The
-    /// statements in `more` go in the same round trip.
+    /// Writes the transitions, records the keys of the events that have become done, and passes on
+    /// the turns of their order keys. The statements in `more` go in the same round trip.
     pub(super) async fn save(&mut self, moved: &[Moved], more: &str) -> Result<(), StoreError> {
-        let Some((_, first)) = moved.first() else {
-            return Ok(());
-        };
         let dialect = self.0.dialect();
-        let now = dialect.now;
-        // The events of a batch mostly move alike, and then need no join.
-        let mut statements = if moved.iter().all(|(_, transition)| transition == first) {
-            let Progress {
-                state,
-                attempts,
-                earlier_attempts,
-                lost_attempts,
-            } = first.progress;
-            format!(
-                "UPDATE tower_webhook_inbox SET state = '{state}', attempts = {attempts}, earlier_attempts = {earlier_attempts},
-                    lost_attempts = {lost_attempts}, due_at = {now} + {due_in} WHERE id IN ({ids});",
-                due_in = first.due_in.as_millis(),
-                ids = list(moved.iter().map(|(event, _)| event.id)),
-            )
-        } else {
-            let rows = moved.iter().map(|(event, Transition { progress, due_in })| {
-                let Progress { state, attempts, earlier_attempts, lost_attempts } = progress;
-                let (id, due_in) = (event.id, due_in.as_millis());
-                format!("({id}, '{state}', {attempts}, {earlier_attempts}, {lost_attempts}, {due_in})")
-            });
-            format!(
-                "WITH moved (id, {PROGRESS}, due_in) AS (VALUES {rows})
-                UPDATE tower_webhook_inbox AS event SET state = moved.state, attempts = moved.attempts,
-                    earlier_attempts = moved.earlier_attempts, lost_attempts = moved.lost_attempts, due_at = {now} + moved.due_in
-                FROM moved WHERE event.id = moved.id;",
-                rows = list(rows),
-            )
-        };
+        let mut statements = update(dialect, self.1, moved);
         let needs_record =
             |(event, next): &&Moved| next.progress.state == State::Done && !event.key_is_done;
-        let ids = list(moved.iter().filter(needs_record).map(|(event, _)| event.id));
-        if !ids.is_empty() {
-            statements +=
-                &done_keys::record(dialect, &format!("tower_webhook_inbox WHERE id IN ({ids})"));
+        statements += &record_done(
+            dialect,
+            moved.iter().filter(needs_record).map(|(event, _)| event.id),
+        );
+        statements += more;
+        let gives_way = |(_, next): &&Moved| {
+            matches!(next.progress.state, State::Done | State::Dead) || next.due == Due::InItsTurn
+        };
+        let keys = moved
+            .iter()
+            .filter(gives_way)
+            .filter_map(|(event, _)| event.order_key);
+        statements += &order::lock_and_release(dialect, &Vec::from_iter(keys));
+        if statements.is_empty() {
+            return Ok(());
         }
-        self.0.execute(statements + more).await
+        self.0.execute(statements).await
     }
+}
+
+/// The statement that records the keys of these events as done.
+pub(super) fn record_done(dialect: &Dialect, ids: impl IntoIterator<Item = i64>) -> String {
+    match &*list(ids) {
+        "" => String::new(),
+        ids => done_keys::record(dialect, &format!("tower_webhook_inbox WHERE id IN ({ids})")),
+    }
+}
+
+fn update(dialect: &Dialect, format: Format, moved: &[Moved]) -> String {
+    const COLUMNS: [&str; 7] = [
+        "state",
+        "attempts",
+        "earlier_attempts",
+        "lost_attempts",
+        "due_at",
+        "free_tries",
+        "remark",
+    ];
+    let Some((_, first)) = moved.first() else {
+        return String::new();
+    };
+    let columns = match format {
+        Format::One => &COLUMNS[..5],
+        Format::Current => &COLUMNS,
+    };
+    let set = |values: [String; 7]| {
+        let pairs = columns.iter().zip(values);
+        list(pairs.map(|(column, value)| match *column {
+            // The value is a delay, or `NULL` for an event that waits for its turn.
+            "due_at" => format!("due_at = coalesce({} + {value}, {WAITING})", dialect.now),
+            _ => format!("{column} = {value}"),
+        }))
+    };
+    // The events of a batch mostly move alike, and then need no join.
+    if moved.iter().all(|(_, transition)| transition == first) {
+        let ids = list(moved.iter().map(|(event, _)| event.id));
+        return format!(
+            "UPDATE tower_webhook_inbox SET {} WHERE id IN ({ids});",
+            set(values(first))
+        );
+    }
+    let rows = moved
+        .iter()
+        .map(|(event, next)| format!("({}, {})", event.id, list(values(next))));
+    format!(
+        "WITH moved (id, {columns}) AS (VALUES {rows})
+        UPDATE tower_webhook_inbox AS event SET {set} FROM moved WHERE event.id = moved.id;",
+        columns = list(COLUMNS),
+        rows = list(rows),
+        set = set(COLUMNS.map(|column| format!("moved.{column}"))),
+    )
+}
+
+fn values(Transition { progress, due }: &Transition) -> [String; 7] {
+    let delay = due.delay().map(|delay| delay.as_millis().to_string());
+    let remark = match due {
+        Due::AtLatestIn(_) => "'unavailable'",
+        Due::In(_) | Due::InItsTurn => "NULL",
+    };
+    [
+        format!("'{}'", progress.state),
+        progress.attempts.to_string(),
+        progress.earlier_attempts.to_string(),
+        progress.lost_attempts.to_string(),
+        delay.unwrap_or_else(|| "CAST(NULL AS bigint)".to_owned()),
+        progress.free_tries.to_string(),
+        remark.to_owned(),
+    ]
 }

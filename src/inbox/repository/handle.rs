@@ -10,6 +10,8 @@ const TEST_RIGHTS: &str = "
     INSERT INTO tower_webhook_inbox_requests SELECT * FROM tower_webhook_inbox_requests WHERE false;
     INSERT INTO tower_webhook_inbox_attempts SELECT * FROM tower_webhook_inbox_attempts WHERE false;
     INSERT INTO tower_webhook_inbox_scopes SELECT * FROM tower_webhook_inbox_scopes WHERE false;
+    INSERT INTO tower_webhook_inbox_queues SELECT * FROM tower_webhook_inbox_queues WHERE false;
+    UPDATE tower_webhook_inbox_queues SET gate = gate WHERE false;
     UPDATE tower_webhook_inbox_scopes SET expires_at = expires_at WHERE false;
     UPDATE tower_webhook_inbox SET state = state WHERE false;
     UPDATE tower_webhook_inbox_attempts SET cause = cause WHERE false;
@@ -22,26 +24,49 @@ const TEST_RIGHTS: &str = "
 pub(crate) struct Repository {
     pub(super) database: Arc<dyn Database>,
     /// The stored format when it was opened. A tool opens an old one as it is.
-    pub(super) format: usize,
+    pub(super) format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    One,
+    Current,
+}
+
+impl Format {
+    /// Reads a number from a column that format 1 lacks.
+    pub(super) fn or_null(self, column: &'static str) -> &'static str {
+        match self {
+            Self::One => "CAST(NULL AS bigint)",
+            Self::Current => column,
+        }
+    }
 }
 
 /// For a caller that has to decide something between two statements.
-pub(crate) struct InboxTransaction(pub(super) Box<dyn Transaction>);
+pub(crate) struct InboxTransaction(pub(super) Box<dyn Transaction>, pub(super) Format);
 
 impl Repository {
     pub(crate) fn new(database: Arc<dyn Database>, format: usize) -> Self {
+        let format = match format {
+            1 => Format::One,
+            _ => Format::Current,
+        };
         Self { database, format }
     }
 
     pub(crate) async fn begin(&self) -> Result<InboxTransaction, StoreError> {
-        self.database.clone().begin().await.map(InboxTransaction)
+        Ok(InboxTransaction(
+            self.database.clone().begin().await?,
+            self.format,
+        ))
     }
 
     /// Tests every privilege that the inbox needs, and makes a real write that leaves nothing
     /// behind.
     pub(crate) async fn test_write(&self) -> Result<(), StoreError> {
         let key = Key::random();
-        let InboxTransaction(mut transaction) = self.begin().await?;
+        let InboxTransaction(mut transaction, _) = self.begin().await?;
         transaction.execute(TEST_RIGHTS.to_owned()).await?;
         done_keys::insert(&mut transaction, key, Duration::ZERO).await?;
         done_keys::forget(&mut transaction, &[key]).await?;
@@ -51,7 +76,7 @@ impl Repository {
     /// Records a done key that belongs to no event. The layer marks a scope's further routes so.
     #[cfg(feature = "axum")]
     pub(crate) async fn mark(&self, key: Key) -> Result<(), StoreError> {
-        let InboxTransaction(mut transaction) = self.begin().await?;
+        let InboxTransaction(mut transaction, _) = self.begin().await?;
         done_keys::insert(&mut transaction, key, crate::backend::MAX_DURATION).await?;
         transaction.commit().await
     }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::handle::Repository;
+use super::handle::{Format, Repository};
+use super::order::{self, WAITING};
 use super::search::Search;
 use crate::backend::StoreError;
 use crate::inbox::filter::Filter;
-use crate::inbox::records::{Attempt, Event, Stats};
+use crate::inbox::records::{Attempt, Event, Stats, WaitReason};
 use crate::inbox::state::State;
-use crate::sql::{from_row, row};
+use crate::sql::{Column, Row, from_row, row};
 
 from_row!(Event {
     id,
@@ -23,14 +24,29 @@ from_row!(Event {
     received_at,
     attempts,
     next_attempt_at,
-    last_cause
+    last_cause,
+    waits_for,
+    behind
 });
 from_row!(Attempt {
     number,
     started_at,
     ended_at,
-    cause
+    cause,
+    status,
+    duration,
+    answer,
+    free_tries
 });
+
+impl Column for WaitReason {
+    fn get(row: &dyn Row, column: &str) -> Result<Option<Self>, StoreError> {
+        let name = row.text(column).map_err(StoreError::new)?;
+        Ok(Self::ALL
+            .into_iter()
+            .find(|reason| Some(reason.as_str()) == name))
+    }
+}
 
 row! {
     struct StateCount {
@@ -74,18 +90,71 @@ impl Repository {
                 State::Dead => stats.dead = count.events,
             }
         }
+        for queue in self.queues().await? {
+            let is_wanted = filter
+                .scope
+                .as_ref()
+                .is_none_or(|scope| *scope == queue.scope);
+            // A pause must not be forgotten just because the queue is empty.
+            if is_wanted && queue.paused_at.is_some() || scopes.contains_key(&queue.scope) {
+                let stats = scopes.entry(queue.scope.clone()).or_default();
+                stats.scope = queue.scope;
+                stats.paused_at = queue.paused_at;
+                stats.gate = queue.gate.unwrap_or_default();
+                stats.gate_since = queue.gate_since;
+            }
+        }
         Ok(scopes.into_values().collect())
     }
 
     pub(crate) async fn list(&self, filter: &Filter, limit: u32) -> Result<Vec<Event>, StoreError> {
         let search = Search::new(filter);
         let query = format!(
-            "SELECT id, scope, state, event_type, dedup_key, tenant, received_at, attempts,
-                CASE state WHEN 'pending' THEN due_at END AS next_attempt_at,
-                (SELECT cause FROM tower_webhook_inbox_attempts WHERE event_id = id AND number = attempts) AS last_cause
-            FROM tower_webhook_inbox WHERE {search} ORDER BY id LIMIT {limit}"
+            "SELECT id, scope, state, event_type, dedup_key, tenant, received_at, attempts, {waiting},
+                CASE state WHEN 'pending' THEN nullif(due_at, {WAITING}) END AS next_attempt_at,
+                (SELECT cause FROM tower_webhook_inbox_attempts WHERE event_id = id ORDER BY number DESC LIMIT 1) AS last_cause
+            FROM tower_webhook_inbox AS event WHERE {search} ORDER BY id LIMIT {limit}",
+            waiting = self.waiting(),
         );
         self.database.fetch(query, search.values()).await
+    }
+
+    /// The columns `waits_for` and `behind` of an [`Event`].
+    fn waiting(&self) -> String {
+        let now = self.database.dialect().now;
+        let queue = |condition: &str| {
+            format!(
+                "(SELECT {condition} FROM tower_webhook_inbox_queues AS queue WHERE queue.scope = event.scope)"
+            )
+        };
+        let mut reasons = vec![
+            (WaitReason::Resume, queue("paused_at IS NOT NULL")),
+            (WaitReason::EarlierEvent, format!("due_at = {WAITING}")),
+            (
+                WaitReason::Application,
+                format!("due_at > {now} AND free_tries > 0"),
+            ),
+            (WaitReason::Retry, format!("due_at > {now}")),
+            (WaitReason::Application, queue("gate = 'closed'")),
+            (
+                WaitReason::Rate,
+                queue(&format!("rate_used_until > ({now} - 1000) * 1000")),
+            ),
+            (WaitReason::Worker, "true".to_owned()),
+        ];
+        let mut behind = order::first("id", "event.order_key");
+        if self.format == Format::One {
+            reasons.retain(|(reason, _)| matches!(reason, WaitReason::Retry | WaitReason::Worker));
+            behind = "id".to_owned();
+        }
+        let cases = reasons
+            .iter()
+            .map(|(reason, condition)| format!(" WHEN {condition} THEN '{}'", reason.as_str()));
+        format!(
+            "CASE WHEN state <> 'pending' THEN NULL{cases} END AS waits_for,
+            CASE due_at WHEN {WAITING} THEN nullif({behind}, id) END AS behind",
+            cases = String::from_iter(cases),
+        )
     }
 
     pub(crate) async fn ids(&self, filter: &Filter) -> Result<Vec<i64>, StoreError> {
@@ -94,8 +163,16 @@ impl Repository {
 
     pub(crate) async fn attempts(&self, id: i64) -> Result<Vec<Attempt>, StoreError> {
         let query = format!(
-            "SELECT number, started_at, ended_at, cause FROM tower_webhook_inbox_attempts
-            WHERE event_id = {id} ORDER BY number"
+            "SELECT number, started_at, ended_at, cause, {status} AS status, {duration} AS duration,
+                CASE WHEN length({answer}) > 0 THEN {answer} END AS answer, coalesce({repeats}, 0) AS free_tries
+            FROM tower_webhook_inbox_attempts WHERE event_id = {id} ORDER BY number",
+            status = self.format.or_null("status"),
+            duration = self.format.or_null("duration"),
+            repeats = self.format.or_null("repeats"),
+            answer = match self.format {
+                Format::One => "CAST(NULL AS bytea)",
+                Format::Current => "answer",
+            },
         );
         self.database.fetch(query, Vec::new()).await
     }

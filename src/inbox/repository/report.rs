@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::handle::{InboxTransaction, Repository};
+use bytes::Bytes;
+use http::StatusCode;
+
+use super::events::record_done;
+use super::handle::{Format, InboxTransaction, Repository};
 use super::search::Search;
-use crate::backend::StoreError;
-use crate::inbox::label::without_nul;
+use crate::backend::{StoreError, millis};
 use crate::inbox::state::State;
-use crate::inbox::transition::{AttemptEnd, Failure, Trigger};
+use crate::inbox::transition::{AttemptEnd, Charge, Ticket, Trigger};
 use crate::sql::{Batcher, Database, Transaction, Value, Write, placeholders};
 
 const OVERTAKEN: &str = "an earlier attempt succeeded while this one was running";
@@ -17,9 +20,19 @@ const OVERTAKEN: &str = "an earlier attempt succeeded while this one was running
 #[derive(Clone)]
 pub(crate) struct AttemptReport {
     pub(crate) id: i64,
-    pub(crate) attempt: u32,
+    pub(crate) ticket: Ticket,
     pub(crate) ending: AttemptEnd,
+    pub(crate) answer: AnswerRecord,
     pub(crate) keep_done: Duration,
+}
+
+/// What is kept of the handler's answer. It is empty if no handler has ended.
+#[derive(Clone, Default)]
+pub(crate) struct AnswerRecord {
+    pub(crate) status: Option<StatusCode>,
+    /// The start of its body.
+    pub(crate) body: Bytes,
+    pub(crate) duration: Option<Duration>,
 }
 
 /// What a report did.
@@ -33,8 +46,28 @@ pub(crate) struct Recorded {
 
 pub(crate) type Reports = Arc<Batcher<AttemptReport>>;
 
-/// The attempts that have ended, by event and number, each with its cause if it failed.
-type Causes = BTreeMap<(i64, u32), Option<String>>;
+/// The attempts that have ended, by event and number.
+type EndedAttempts = BTreeMap<(i64, u32), EndedAttempt>;
+
+#[derive(Default)]
+struct EndedAttempt {
+    cause: Option<String>,
+    answer: AnswerRecord,
+    /// Tries that do not count share the row of their attempt, so that an outage writes few rows.
+    free_tries: u32,
+}
+
+impl AttemptReport {
+    fn to_ended(&self) -> EndedAttempt {
+        let failure = self.ending.failure();
+        let is_free = failure.is_some_and(|failure| failure.charge == Charge::Nothing);
+        EndedAttempt {
+            cause: failure.map(|failure| failure.full_cause()),
+            answer: self.answer.clone(),
+            free_tries: self.ticket.free_tries + u32::from(is_free),
+        }
+    }
+}
 
 impl Repository {
     pub(crate) fn reports(&self) -> Reports {
@@ -51,7 +84,7 @@ impl Write for AttemptReport {
         transaction: Box<dyn Transaction>,
         _: &Self::Destination,
     ) -> Result<Vec<Recorded>, StoreError> {
-        let mut transaction = InboxTransaction(transaction);
+        let mut transaction = InboxTransaction(transaction, Format::Current);
         let recorded = transaction.record(reports).await?;
         transaction.commit().await.map(|()| recorded)
     }
@@ -66,26 +99,33 @@ impl InboxTransaction {
         let locked = self.lock(&Search::by_ids(&ids)).await?;
         let mut events = BTreeMap::from_iter(locked.into_iter().map(|event| (event.id, event)));
         let mut moved = BTreeMap::new();
-        let mut ended = Causes::new();
-        let mut delete_uncounted = String::new();
+        let mut ended = EndedAttempts::new();
+        let mut more = String::new();
         let mut recorded = vec![Recorded::default(); reports.len()];
         for (report, recorded) in reports.iter().zip(&mut recorded) {
             let AttemptReport {
                 id,
-                attempt,
+                ticket,
                 ref ending,
                 keep_done,
+                ..
             } = *report;
             let Some(event) = events.get_mut(&id) else {
                 continue;
             };
-            let running = event.progress.running_attempt();
+            let running = event.progress.ticket();
             let trigger = Trigger::Ended {
-                attempt,
+                ticket,
                 ending,
                 keep_done,
             };
             let Some((_, transition)) = event.after(trigger) else {
+                // With its key done, the event is done as soon as its running attempt ends.
+                if matches!(ending, AttemptEnd::Succeeded) {
+                    more += &record_done(self.0.dialect(), [id]);
+                    event.key_is_done = true;
+                    ended.insert((id, ticket.attempt), report.to_ended());
+                }
                 continue;
             };
             // One batch can have the reports of two attempts of an event.
@@ -94,58 +134,57 @@ impl InboxTransaction {
             let state = transition.progress.state;
             *recorded = Recorded {
                 state: Some(state),
-                had_lease: running == Some(attempt),
+                had_lease: running == Some(ticket),
             };
 
             // Nobody recovers a done event if the worker of its later attempt is killed.
-            if let Some(later) = running.filter(|running| *running != attempt) {
-                ended.insert((id, later), Some(OVERTAKEN.to_owned()));
+            if let Some(later) = running.filter(|running| *running != ticket) {
+                let overtaken = EndedAttempt {
+                    cause: Some(OVERTAKEN.to_owned()),
+                    ..EndedAttempt::default()
+                };
+                ended.insert((id, later.attempt), overtaken);
             }
-            match ending {
-                AttemptEnd::CutOff if state == State::Pending => {
-                    delete_uncounted += &format!(
-                        "DELETE FROM tower_webhook_inbox_attempts WHERE event_id = {id} AND number = {attempt};"
-                    );
-                }
-                AttemptEnd::Failed(failure) => {
-                    drop(ended.insert((id, attempt), Some(stored_cause(failure))))
-                }
-                AttemptEnd::Succeeded | AttemptEnd::CutOff => {
-                    drop(ended.insert((id, attempt), None))
-                }
+            if matches!(ending, AttemptEnd::CutOff) && state == State::Pending {
+                more += &format!(
+                    "DELETE FROM tower_webhook_inbox_attempts WHERE event_id = {id} AND number = {};",
+                    ticket.attempt
+                );
+            } else {
+                ended.insert((id, ticket.attempt), report.to_ended());
             }
         }
-        self.save(&Vec::from_iter(moved.into_values()), &delete_uncounted)
-            .await?;
+        // `save` comes last, since it may take locks that new events wait for.
         self.end_attempts(&ended).await?;
+        self.save(&Vec::from_iter(moved.into_values()), &more)
+            .await?;
         Ok(recorded)
     }
 
-    async fn end_attempts(&mut self, ended: &Causes) -> Result<(), StoreError> {
+    async fn end_attempts(&mut self, ended: &EndedAttempts) -> Result<(), StoreError> {
         if ended.is_empty() {
             return Ok(());
         }
         let statement = format!(
-            "WITH ended (event_id, number, cause) AS (VALUES {rows})
-            UPDATE tower_webhook_inbox_attempts AS attempt SET ended_at = {now}, cause = ended.cause
+            "WITH ended (event_id, number, cause, status, answer, duration, repeats) AS (VALUES {rows})
+            UPDATE tower_webhook_inbox_attempts AS attempt SET ended_at = {now}, cause = ended.cause, answer = ended.answer,
+                status = nullif(ended.status, 0), duration = nullif(ended.duration, -1), repeats = ended.repeats
             FROM ended WHERE attempt.event_id = ended.event_id AND attempt.number = ended.number",
-            rows = placeholders(ended.len(), 3),
+            rows = placeholders(ended.len(), 7),
             now = self.0.dialect().now,
         );
-        let values = ended.iter().flat_map(|(&(id, number), cause)| {
+        let values = ended.iter().flat_map(|(&(id, number), attempt)| {
+            let answer = &attempt.answer;
             [
                 Value::Integer(id),
                 Value::Integer(number.into()),
-                Value::Text(cause.as_deref()),
+                Value::Text(attempt.cause.as_deref()),
+                Value::Integer(answer.status.map_or(0, |status| status.as_u16().into())),
+                Value::Bytes(&answer.body),
+                Value::Integer(answer.duration.map_or(-1, millis)),
+                Value::Integer(attempt.free_tries.into()),
             ]
         });
         self.0.run(statement, values.collect()).await.map(drop)
-    }
-}
-
-fn stored_cause(failure: &Failure) -> String {
-    match &failure.detail {
-        Some(detail) => format!("{}: {}", failure.cause, without_nul(detail)),
-        None => failure.cause.clone(),
     }
 }

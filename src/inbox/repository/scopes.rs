@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::handle::{InboxTransaction, Repository};
+use super::handle::{Format, InboxTransaction, Repository};
 use crate::backend::{StoreError, millis};
 use crate::inbox::identity::Identity;
-use crate::sql::{Dialect, Value, from_row, row};
+use crate::sql::{Dialect, Value, from_row, placeholders, row};
 
 from_row!(Identity {
     scheme,
@@ -30,6 +30,9 @@ row! {
     }
 }
 
+/// A scope, and the service that wants it.
+pub(crate) type ScopeClaim<'a> = (&'a str, &'a Identity);
+
 fn select(dialect: &Dialect) -> String {
     // Each state has its own index.
     let [pending, running, dead] = ["pending", "running", "dead"].map(|state| {
@@ -46,7 +49,7 @@ fn select(dialect: &Dialect) -> String {
 impl Repository {
     /// Returns them ordered by scope, or `None` if the stored format has no such table.
     pub(crate) async fn scopes(&self) -> Result<Option<Vec<ScopeRow>>, StoreError> {
-        if self.format < 2 {
+        if self.format == Format::One {
             return Ok(None);
         }
         let query = select(self.database.dialect());
@@ -58,73 +61,135 @@ impl Repository {
     pub(crate) async fn remove_scope(&self, scope: &str) -> Result<(), StoreError> {
         let delete = "DELETE FROM tower_webhook_inbox_scopes WHERE scope = ?";
         let mut transaction = self.begin().await?;
-        transaction.with_texts(delete, &[scope]).await?;
+        transaction.with_texts(delete, [scope]).await?;
         transaction.commit().await
     }
 }
 
+/// Each of these takes the same few round trips for any number of scopes.
 impl InboxTransaction {
-    /// Makes `owner` the owner of `scope` for the time of `lease`, if `may_replace` the row that is
-    /// there. Returns that row, and whether it was replaced.
-    pub(crate) async fn claim_scope(
+    /// Gives each scope to its claimant for the time of `lease`, if `may_replace` the row that is
+    /// there. Returns those rows, and whether each was replaced. `claims` must be sorted, so that
+    /// two processes lock the rows in one order.
+    pub(crate) async fn claim_scopes(
         &mut self,
-        scope: &str,
-        owner: &Identity,
+        claims: &[ScopeClaim<'_>],
         process: &str,
         lease: Duration,
         may_replace: impl Fn(&ScopeRow) -> bool,
-    ) -> Result<(ScopeRow, bool), StoreError> {
+    ) -> Result<Vec<(ScopeRow, bool)>, StoreError> {
         let dialect = self.0.dialect();
-        let texts = [
-            &*owner.scheme,
-            &owner.sender,
-            &owner.target,
-            &owner.secrets,
-            process,
-            scope,
-        ];
-        // A missing row could not be locked.
-        let insert = "INSERT INTO tower_webhook_inbox_scopes (scheme, sender, target, secrets, process, scope, expires_at)
-            VALUES (?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO NOTHING";
-        self.with_texts(insert, &texts).await?;
-        let query = format!("{} WHERE scope = ? {}", select(dialect), dialect.lock);
-        let row = self.0.fetch(query, vec![Value::text(scope)]).await?.pop();
-        let row =
-            row.ok_or_else(|| StoreError::unavailable("the scope's record has just been removed"))?;
-        let is_replaced = may_replace(&row);
-        if is_replaced {
-            let update = format!(
-                "UPDATE tower_webhook_inbox_scopes
-                SET scheme = ?, sender = ?, target = ?, secrets = ?, process = ?, expires_at = {now} + {lease} WHERE scope = ?",
-                now = dialect.now,
-                lease = millis(lease),
-            );
-            self.with_texts(&update, &texts).await?;
+        let scopes = Vec::from_iter(claims.iter().map(|(scope, _)| *scope));
+        let mut rows = self.lock_scopes(&scopes).await?;
+        if rows.len() < claims.len() {
+            // A missing row could not be locked.
+            let insert = "INSERT INTO tower_webhook_inbox_scopes (scope, scheme, sender, target, secrets, process, expires_at)
+                SELECT claim.*, 0 FROM claim WHERE true ON CONFLICT DO NOTHING";
+            self.with_claims(insert, claims, process).await?;
+            rows = self.lock_scopes(&scopes).await?;
         }
-        Ok((row, is_replaced))
+        if rows.len() < claims.len() {
+            return Err(StoreError::unavailable(
+                "the scope's record has just been removed",
+            ));
+        }
+        let rows = Vec::from_iter(rows.into_iter().map(|row| {
+            let is_replaced = may_replace(&row);
+            (row, is_replaced)
+        }));
+        let is_granted = |(scope, _): &ScopeClaim<'_>| {
+            rows.iter()
+                .any(|(row, is_replaced)| *is_replaced && row.scope == *scope)
+        };
+        let update = format!(
+            "UPDATE tower_webhook_inbox_scopes AS record SET scheme = claim.scheme, sender = claim.sender, target = claim.target,
+                secrets = claim.secrets, process = claim.process, expires_at = {now} + {lease}
+            FROM claim WHERE record.scope = claim.scope",
+            now = dialect.now,
+            lease = millis(lease),
+        );
+        let granted = Vec::from_iter(claims.iter().copied().filter(is_granted));
+        self.with_claims(&update, &granted, process).await?;
+        Ok(rows)
     }
 
-    /// Ends the lease, so that a successor need not wait for it. A replica that still runs renews it.
-    pub(crate) async fn release_scope(
+    /// Ends the leases, so that a successor need not wait for them. A replica that still runs renews
+    /// them.
+    pub(crate) async fn release_scopes(
         &mut self,
-        scope: &str,
-        owner: &Identity,
+        claims: &[ScopeClaim<'_>],
     ) -> Result<(), StoreError> {
+        self.lock_scopes(&Vec::from_iter(claims.iter().map(|(scope, _)| *scope)))
+            .await?;
         let update = format!(
-            "UPDATE tower_webhook_inbox_scopes SET expires_at = {} WHERE scope = ? AND sender = ? AND target = ?",
+            "UPDATE tower_webhook_inbox_scopes AS record SET expires_at = {} FROM claim
+            WHERE record.scope = claim.scope AND record.sender = claim.sender AND record.target = claim.target",
             self.0.dialect().now
         );
-        self.with_texts(&update, &[scope, &owner.sender, &owner.target])
+        self.with_claims(&update, claims, "").await
+    }
+
+    pub(crate) async fn note_workers(&mut self, scopes: &[&str]) -> Result<(), StoreError> {
+        if scopes.is_empty() {
+            return Ok(());
+        }
+        let update = format!(
+            "UPDATE tower_webhook_inbox_scopes SET has_worker = 1 WHERE has_worker = 0 AND scope IN {}",
+            placeholders(1, scopes.len())
+        );
+        self.with_texts(&update, scopes.iter().copied()).await
+    }
+
+    async fn lock_scopes(&mut self, scopes: &[&str]) -> Result<Vec<ScopeRow>, StoreError> {
+        if scopes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let dialect = self.0.dialect();
+        let query = format!(
+            "{select} WHERE scope IN {scopes} ORDER BY scope {lock}",
+            select = select(dialect),
+            scopes = placeholders(1, scopes.len()),
+            lock = dialect.lock,
+        );
+        self.0
+            .fetch(query, scopes.iter().copied().map(Value::text).collect())
             .await
     }
 
-    pub(crate) async fn note_worker(&mut self, scope: &str) -> Result<(), StoreError> {
-        let update = "UPDATE tower_webhook_inbox_scopes SET has_worker = 1 WHERE scope = ? AND has_worker = 0";
-        self.with_texts(update, &[scope]).await
+    /// Runs a statement that reads the table `claim`.
+    async fn with_claims(
+        &mut self,
+        statement: &str,
+        claims: &[ScopeClaim<'_>],
+        process: &str,
+    ) -> Result<(), StoreError> {
+        if claims.is_empty() {
+            return Ok(());
+        }
+        let rows = placeholders(claims.len(), 6);
+        let statement = format!(
+            "WITH claim (scope, scheme, sender, target, secrets, process) AS (VALUES {rows}) {statement}"
+        );
+        let mut texts = Vec::new();
+        for (scope, owner) in claims {
+            texts.extend([
+                *scope,
+                &owner.scheme,
+                &owner.sender,
+                &owner.target,
+                &owner.secrets,
+                process,
+            ]);
+        }
+        self.with_texts(&statement, texts).await
     }
 
-    async fn with_texts(&mut self, statement: &str, texts: &[&str]) -> Result<(), StoreError> {
-        let values = texts.iter().copied().map(Value::text).collect();
+    async fn with_texts(
+        &mut self,
+        statement: &str,
+        texts: impl IntoIterator<Item = &str>,
+    ) -> Result<(), StoreError> {
+        let values = texts.into_iter().map(Value::text).collect();
         self.0.run(statement.to_owned(), values).await.map(drop)
     }
 }

@@ -1,16 +1,16 @@
-//! Takes the events that are ready to run, and keeps their leases.
+//! Takes the events that are ready to run.
 
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use foldhash::HashMap;
+use tokio::time::Instant;
 
-use super::events::{LockedEvent, PROGRESS};
-use super::handle::InboxTransaction;
-use crate::backend::{Key, StoreError, millis};
-use crate::inbox::transition::{Progress, Trigger};
-use crate::sql::{Value, list, row};
-
-const EXPIRED_AT_ONCE: usize = 500;
+use super::events::{LockedEvent, progress};
+use super::handle::{Format, InboxTransaction};
+use crate::backend::{Key, StoreError};
+use crate::inbox::transition::{Progress, Ticket, Trigger};
+use crate::sql::{Dialect, Value, list, row};
 
 /// What a worker asks for.
 pub(crate) struct TakeRequest<'a> {
@@ -32,18 +32,46 @@ row! {
         /// or its last attempt was lost and only one is left. It may also just have been running at
         /// the same time as such an event.
         pub(crate) is_suspect: bool,
+        pub(crate) has_tenant: bool,
     }
 }
 
 impl ReadyEvent {
-    /// Its id and the number of its next attempt, unless it is done without one.
-    pub(crate) fn next_attempt(&self, wanted: &TakeRequest<'_>) -> Option<(i64, u32)> {
+    pub(crate) fn id(&self) -> i64 {
+        self.event.id
+    }
+
+    /// Its id and the ticket of its next run, unless it is done without one.
+    pub(crate) fn next_attempt(&self, wanted: &TakeRequest<'_>) -> Option<(i64, Ticket)> {
         let (event, transition) = self.event.after(wanted.trigger())?;
-        Some((event.id, transition.progress.running_attempt()?))
+        Some((event.id, transition.progress.ticket()?))
     }
 }
 
 impl TakeRequest<'_> {
+    /// A condition: the worker can run the event now, if it is pending.
+    pub(super) fn is_ready(&self, dialect: &Dialect) -> String {
+        let (now, takes_suspects, is_suspect) =
+            (dialect.now, self.takes_suspects, self.is_suspect());
+        format!("due_at <= {now} AND ({takes_suspects} OR NOT {is_suspect}) IS TRUE")
+    }
+
+    /// The columns of a [`ReadyEvent`], in `tower_webhook_inbox AS event`.
+    pub(super) fn columns(&self, dialect: &Dialect) -> String {
+        format!(
+            "{columns}, size, {is_suspect} AS is_suspect, tenant IS NOT NULL AS has_tenant",
+            columns = LockedEvent::columns(dialect, Format::Current),
+            is_suspect = self.is_suspect(),
+        )
+    }
+
+    fn is_suspect(&self) -> String {
+        let delays = self.delays;
+        format!(
+            "(lost_attempts > 1 OR lost_attempts = 1 AND attempts - earlier_attempts >= {delays})"
+        )
+    }
+
     fn trigger(&self) -> Trigger<'static> {
         Trigger::Taken {
             lease: self.lease,
@@ -59,6 +87,17 @@ row! {
         pub(crate) progress: Progress,
         pub(crate) event_type: Option<String>,
         pub(crate) dedup_key: Option<String>,
+        pub(crate) tenant: Option<String>,
+        pub(crate) received_at: SystemTime,
+    }
+}
+
+impl RunningEvent {
+    pub(super) fn columns() -> String {
+        format!(
+            "id, {}, event_type, dedup_key, tenant, received_at",
+            progress(Format::Current)
+        )
     }
 }
 
@@ -67,7 +106,8 @@ row! {
     pub(crate) struct StoredRequest {
         pub(crate) key: Key,
         pub(crate) retention: Duration,
-        pub(crate) received_at: SystemTime,
+        /// How long ago the event's previous run ended, if that got 502 or 503.
+        pub(crate) since_busy: Option<Duration>,
         /// These are missing if someone has deleted the request's row. The attempt then fails.
         pub(crate) head: Option<String>,
         pub(crate) body: Option<Bytes>,
@@ -82,40 +122,35 @@ row! {
 }
 
 impl InboxTransaction {
-    /// Finds and locks the events that have been due for longest. It reads only the start of one
-    /// index, so its cost does not depend on the backlog.
+    /// Finds and locks the events that have been due for longest, unless the queue is paused. It
+    /// reads only the start of one index, so its cost does not depend on the backlog.
     pub(crate) async fn find_ready(
         &mut self,
         wanted: &TakeRequest<'_>,
     ) -> Result<Vec<ReadyEvent>, StoreError> {
-        let TakeRequest {
-            limit,
-            delays,
-            takes_suspects,
-            ..
-        } = *wanted;
         let dialect = self.0.dialect();
-        let is_suspect = format!(
-            "(lost_attempts > 1 OR lost_attempts = 1 AND attempts - earlier_attempts >= {delays})"
-        );
         let query = format!(
-            "SELECT {columns}, size, {is_suspect} AS is_suspect FROM tower_webhook_inbox AS event
-            WHERE state = 'pending' AND scope = ? AND due_at <= {now} AND ({takes_suspects} OR NOT {is_suspect}) IS TRUE
+            "SELECT {columns} FROM tower_webhook_inbox AS event WHERE state = 'pending' AND scope = ? AND {is_ready}
+                AND (SELECT paused_at FROM tower_webhook_inbox_queues AS queue WHERE queue.scope = ?) IS NULL
             ORDER BY due_at LIMIT {limit} {lock}",
-            columns = LockedEvent::columns(dialect),
-            now = dialect.now,
+            columns = wanted.columns(dialect),
+            is_ready = wanted.is_ready(dialect),
+            limit = wanted.limit,
             lock = dialect.lock_or_skip,
         );
-        self.0.fetch(query, vec![Value::text(wanted.scope)]).await
+        self.0
+            .fetch(query, vec![Value::text(wanted.scope); 2])
+            .await
     }
 
     /// Takes events that [`find_ready`](Self::find_ready) has found in this transaction, and
-    /// returns those for which it has started an attempt.
+    /// returns those for which it has started an attempt. Their leases began after the time that it
+    /// returns.
     pub(crate) async fn take(
         &mut self,
         events: &[ReadyEvent],
         wanted: &TakeRequest<'_>,
-    ) -> Result<Vec<TakenEvent>, StoreError> {
+    ) -> Result<(Vec<TakenEvent>, Instant), StoreError> {
         let moved = Vec::from_iter(
             events
                 .iter()
@@ -124,58 +159,35 @@ impl InboxTransaction {
         let started = events.iter().filter_map(|ready| ready.next_attempt(wanted));
         let ids = list(started.map(|(id, _)| id));
         if ids.is_empty() {
-            return self.save(&moved, "").await.map(|()| Vec::new());
+            return self
+                .save(&moved, "")
+                .await
+                .map(|()| (Vec::new(), Instant::now()));
         }
+        let now = self.0.dialect().now;
+        let query = format!(
+            "SELECT {columns}, key, retention, head, body,
+                CASE WHEN attempts + coalesce(free_tries, 0) > 0 THEN (
+                    SELECT CASE WHEN status IN (502, 503) THEN {now} - ended_at END FROM tower_webhook_inbox_attempts AS attempt
+                    WHERE attempt.event_id = id ORDER BY number DESC LIMIT 1) END AS since_busy
+            FROM tower_webhook_inbox LEFT JOIN tower_webhook_inbox_requests ON event_id = id WHERE id IN ({ids})",
+            columns = RunningEvent::columns(),
+        );
+        let found: Vec<TakenEvent> = self.0.fetch(query, Vec::new()).await?;
         let start_attempts = format!(
-            "INSERT INTO tower_webhook_inbox_attempts (event_id, number, started_at)
-            SELECT id, attempts, {now} FROM tower_webhook_inbox WHERE id IN ({ids})
-            ON CONFLICT (event_id, number) DO NOTHING",
-            now = self.0.dialect().now,
+            "INSERT INTO tower_webhook_inbox_attempts (event_id, number, started_at, repeats)
+            SELECT id, attempts, {now}, free_tries FROM tower_webhook_inbox WHERE id IN ({ids})
+            ON CONFLICT (event_id, number) DO UPDATE SET started_at = excluded.started_at,
+                ended_at = NULL, cause = NULL, status = NULL, answer = NULL, duration = NULL;"
         );
+        let leased_at = Instant::now();
         self.save(&moved, &start_attempts).await?;
-        let query = format!(
-            "SELECT id, {PROGRESS}, event_type, dedup_key, key, retention, received_at, head, body
-            FROM tower_webhook_inbox LEFT JOIN tower_webhook_inbox_requests ON event_id = id WHERE id IN ({ids})"
-        );
-        self.0.fetch(query, Vec::new()).await
-    }
-
-    /// `attempts` has the id and the attempt's number of each event.
-    pub(crate) async fn renew(
-        &mut self,
-        attempts: &[(i64, u32)],
-        lease: Duration,
-    ) -> Result<(), StoreError> {
-        if attempts.is_empty() {
-            return Ok(());
-        }
-        let dialect = self.0.dialect();
-        // A locked row is being finished or recovered. Waiting for it could cause a deadlock.
-        let statement = format!(
-            "UPDATE tower_webhook_inbox SET due_at = {now} + {lease} WHERE id IN (
-                SELECT id FROM tower_webhook_inbox
-                WHERE id IN ({ids}) AND state || '' = 'running' AND (id, attempts) IN (VALUES {pairs}) {lock})",
-            now = dialect.now,
-            lease = millis(lease),
-            ids = list(attempts.iter().map(|(id, _)| id)),
-            pairs = list(attempts.iter().map(|(id, number)| format!("({id}, {number})"))),
-            lock = dialect.lock_or_skip,
-        );
-        self.0.execute(statement).await
-    }
-
-    /// Finds and locks running events whose leases have ended.
-    pub(crate) async fn find_expired(
-        &mut self,
-        scope: &str,
-    ) -> Result<Vec<RunningEvent>, StoreError> {
-        let dialect = self.0.dialect();
-        let query = format!(
-            "SELECT id, {PROGRESS}, event_type, dedup_key FROM tower_webhook_inbox
-            WHERE state = 'running' AND scope = ? AND due_at <= {now} ORDER BY due_at LIMIT {EXPIRED_AT_ONCE} {lock}",
-            now = dialect.now,
-            lock = dialect.lock_or_skip,
-        );
-        self.0.fetch(query, vec![Value::text(scope)]).await
+        let mut found = HashMap::from_iter(found.into_iter().map(|taken| (taken.event.id, taken)));
+        let in_order = moved.iter().filter_map(|(event, transition)| {
+            let mut taken = found.remove(&event.id)?;
+            taken.event.progress = transition.progress;
+            Some(taken)
+        });
+        Ok((in_order.collect(), leased_at))
     }
 }

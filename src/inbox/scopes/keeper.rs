@@ -10,7 +10,7 @@ use super::claim::{LEASE, RENEWAL_PERIOD};
 use crate::backend::{StoreError, within};
 use crate::error::ConfigError;
 use crate::inbox::identity::{Identity, fingerprints};
-use crate::inbox::repository::{Repository, ScopeRow};
+use crate::inbox::repository::{Repository, ScopeClaim, ScopeRow};
 use crate::inbox::stop::{LAST_REPORT_LIMIT, Phase, Stop};
 use crate::layer::WebhookLayer;
 use crate::mutex::Mutex;
@@ -203,22 +203,28 @@ impl Scopes {
     async fn renew(&self) -> Result<(), StoreError> {
         let mut transaction = self.repository.begin().await?;
         let members = self.members.lock().clone();
-        let mut claims = Vec::new();
-        for (scope, member) in &members {
-            if let Some(identity) = member.claimant.as_ref().map(Claimant::identity) {
-                let is_free = |record: &ScopeRow| member.may_claim(record, &identity);
-                let claim =
-                    transaction.claim_scope(scope, &identity, &self.process, LEASE, is_free);
-                claims.push((claim.await?, identity));
-            }
-            if member.has_worker {
-                transaction.note_worker(scope).await?;
-            }
-        }
+        let identities = identities(&members);
+        let is_free = |record: &ScopeRow| {
+            let scope = &*record.scope;
+            let claimant = members.get(scope).zip(identities.get(scope));
+            claimant.is_some_and(|(member, identity)| member.may_claim(record, identity))
+        };
+        let records = transaction
+            .claim_scopes(&claims(&identities), &self.process, LEASE, is_free)
+            .await?;
+        let worked = members.iter().filter(|(_, member)| member.has_worker);
+        let worked = Vec::from_iter(worked.map(|(scope, _)| &**scope));
+        transaction.note_workers(&worked).await?;
         transaction.commit().await?;
-        for ((record, is_held), identity) in claims {
-            if let Some(member) = self.members.lock().get_mut(&*record.scope) {
-                member.update(&record, is_held, &identity);
+        for (record, is_held) in records {
+            let scope = &*record.scope;
+            if let Some((member, identity)) = self
+                .members
+                .lock()
+                .get_mut(scope)
+                .zip(identities.get(scope))
+            {
+                member.update(&record, is_held, identity);
             }
         }
         Ok(())
@@ -226,14 +232,25 @@ impl Scopes {
 
     async fn release(&self) -> Result<(), StoreError> {
         let mut transaction = self.repository.begin().await?;
-        let members = self.members.lock().clone();
-        for (scope, member) in &members {
-            if let Some(Claimant { identity, .. }) = &member.claimant {
-                transaction.release_scope(scope, identity).await?;
-            }
-        }
+        let identities = identities(&self.members.lock());
+        transaction.release_scopes(&claims(&identities)).await?;
         transaction.commit().await
     }
+}
+
+/// What this process says about each scope that it receives.
+fn identities(members: &BTreeMap<Arc<str>, Member>) -> BTreeMap<Arc<str>, Identity> {
+    let of = |(scope, member): (&Arc<str>, &Member)| {
+        Some((scope.clone(), member.claimant.as_ref()?.identity()))
+    };
+    members.iter().filter_map(of).collect()
+}
+
+fn claims(identities: &BTreeMap<Arc<str>, Identity>) -> Vec<ScopeClaim<'_>> {
+    identities
+        .iter()
+        .map(|(scope, identity)| (&**scope, identity))
+        .collect()
 }
 
 impl Member {

@@ -1,7 +1,7 @@
 //! How an event moves from state to state. Nothing here reads a clock or a database.
 //!
-//! An attempt is identified by its event and its number, so a worker that has lost its lease cannot
-//! be mistaken for the current holder.
+//! Each run of an event has a [`Ticket`] of its own, so a worker that has lost its lease cannot be
+//! mistaken for the current holder.
 
 #[cfg(test)]
 mod tests;
@@ -9,7 +9,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::label::label;
+use super::label::{label, without_nul};
 use super::state::State;
 use crate::handler_error::HandlerError;
 
@@ -28,6 +28,17 @@ pub(crate) struct Progress {
     pub(super) earlier_attempts: u32,
     /// How many attempts in a row were lost.
     pub(super) lost_attempts: u32,
+    /// How many runs since the last attempt did not count, because the application was unavailable.
+    pub(super) free_tries: u32,
+    /// Whether it has an order key.
+    pub(super) is_ordered: bool,
+}
+
+/// Tells one run of an event from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Ticket {
+    pub(super) attempt: u32,
+    pub(super) free_tries: u32,
 }
 
 /// What happens to an event.
@@ -42,7 +53,7 @@ pub(crate) enum Trigger<'a> {
     },
     /// One of its attempts has ended.
     Ended {
-        attempt: u32,
+        ticket: Ticket,
         ending: &'a AttemptEnd,
         keep_done: Duration,
     },
@@ -56,9 +67,29 @@ pub(crate) enum Trigger<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Transition {
     pub(super) progress: Progress,
-    /// The time until a pending event may run, a running event's lease ends, or a done event is
-    /// purged. It is zero for a dead event, whose row then says when it died.
-    pub(super) due_in: Duration,
+    pub(super) due: Due,
+}
+
+/// When a pending event may run, a running event's lease ends, or a done event is purged.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Due {
+    In(Duration),
+    /// Earlier if the application comes back from an outage.
+    AtLatestIn(Duration),
+    /// When no other event of its order key is ahead of it.
+    InItsTurn,
+}
+
+impl Due {
+    /// The row of a dead event says with this when it died.
+    pub(super) const NOW: Self = Self::In(Duration::ZERO);
+
+    pub(super) fn delay(self) -> Option<Duration> {
+        match self {
+            Self::In(delay) | Self::AtLatestIn(delay) => Some(delay),
+            Self::InItsTurn => None,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -69,15 +100,32 @@ pub(crate) enum AttemptEnd {
     CutOff,
 }
 
+impl AttemptEnd {
+    pub(super) fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Failed(failure) => Some(failure),
+            Self::Succeeded | Self::CutOff => None,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Failure {
     pub(super) cause: String,
     /// It is stored after the cause, and never logged.
     pub(super) detail: Option<Arc<str>>,
-    /// The delay before the next attempt, if there is to be one.
-    pub(super) retry_in: Option<Duration>,
+    /// When the next run is due, if there is to be one.
+    pub(super) retry: Option<Due>,
+    pub(super) charge: Charge,
+}
+
+/// What a failure costs its event.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Charge {
+    Attempt,
     /// Its worker never reported.
-    is_lost: bool,
+    LostAttempt,
+    Nothing,
 }
 
 impl Progress {
@@ -90,58 +138,84 @@ impl Progress {
         use Trigger::{Ended, Redelivered, Replayed, Retried, Taken};
 
         let mut next = self;
-        let (state, due_in) = match (trigger, self.state) {
+        let (state, due) = match (trigger, self.state) {
             (Redelivered, _) if key_is_done => return None,
             (Redelivered, Dead) | (Retried, Pending | Dead) | (Replayed, Done) => {
                 next.earlier_attempts = self.attempts;
                 next.lost_attempts = 0;
-                (Pending, Duration::ZERO)
+                match self.is_ordered {
+                    true => (Pending, Due::InItsTurn),
+                    false => (Pending, Due::NOW),
+                }
             }
 
-            (Taken { keep_done, .. }, Pending) if key_is_done => (Done, keep_done),
+            (Taken { keep_done, .. }, Pending) if key_is_done => (Done, Due::In(keep_done)),
             // It counts from its start, so an event that kills its process becomes dead in the end.
             (Taken { lease, .. }, Pending) => {
                 next.attempts += 1;
-                (Running, lease)
+                (Running, Due::In(lease))
             }
 
             (
                 Ended {
-                    attempt,
+                    ticket,
                     ending,
                     keep_done,
                 },
                 _,
-            ) => match ending {
-                // The work did happen, however late it is reported.
-                AttemptEnd::Succeeded => (Done, keep_done),
-                _ if self.running_attempt() != Some(attempt) => return None,
-                _ if key_is_done => (Done, keep_done),
-                AttemptEnd::Failed(failure) => {
-                    next.lost_attempts = if failure.is_lost {
-                        self.lost_attempts + 1
-                    } else {
-                        0
-                    };
-                    failure
-                        .retry_in
-                        .map_or((Dead, Duration::ZERO), |delay| (Pending, delay))
+            ) => {
+                let has_lease = self.ticket() == Some(ticket);
+                match ending {
+                    // The next event of its key must wait for the run that has the lease.
+                    _ if !has_lease && self.is_ordered && self.state == Running => return None,
+                    // The work did happen, however late it is reported.
+                    AttemptEnd::Succeeded => (Done, Due::In(keep_done)),
+                    _ if !has_lease => return None,
+                    _ if key_is_done => (Done, Due::In(keep_done)),
+                    AttemptEnd::Failed(failure) => {
+                        next = self.charged(failure.charge);
+                        failure.retry.map_or((Dead, Due::NOW), |due| (Pending, due))
+                    }
+                    AttemptEnd::CutOff => {
+                        next.attempts -= 1;
+                        (Pending, Due::NOW)
+                    }
                 }
-                AttemptEnd::CutOff => {
-                    next.attempts -= 1;
-                    (Pending, Duration::ZERO)
-                }
-            },
+            }
 
             (Redelivered | Retried | Replayed | Taken { .. }, _) => return None,
         };
+        if state == Done {
+            next.free_tries = 0;
+        }
         let progress = Self { state, ..next };
-        Some(Transition { progress, due_in })
+        Some(Transition { progress, due })
     }
 
-    /// The number of the attempt that holds the lease.
-    pub(super) fn running_attempt(self) -> Option<u32> {
-        (self.state == State::Running).then_some(self.attempts)
+    fn charged(self, charge: Charge) -> Self {
+        let (attempts, lost_attempts, free_tries) = match charge {
+            Charge::Attempt => (self.attempts, 0, 0),
+            Charge::LostAttempt => (self.attempts, self.lost_attempts + 1, 0),
+            Charge::Nothing => (self.attempts - 1, 0, self.free_tries.saturating_add(1)),
+        };
+        Self {
+            attempts,
+            lost_attempts,
+            free_tries,
+            ..self
+        }
+    }
+
+    /// The ticket of the run that holds the lease.
+    pub(super) fn ticket(self) -> Option<Ticket> {
+        (self.state == State::Running).then_some(self.latest_ticket())
+    }
+
+    pub(super) fn latest_ticket(self) -> Ticket {
+        Ticket {
+            attempt: self.attempts,
+            free_tries: self.free_tries,
+        }
     }
 
     /// How many retry delays were used up before the latest attempt.
@@ -156,30 +230,43 @@ pub(super) fn is_duplicate(state: Option<State>, key_is_done: bool) -> bool {
     key_is_done || matches!(state, Some(State::Pending | State::Running))
 }
 
-/// In each of these, `delay` is the next one of the worker's retry delays, if any is left.
 impl Failure {
-    pub(super) fn of_handler(error: &HandlerError, delay: Option<Duration>) -> Self {
+    /// `retry` is `None` if no retry is left.
+    pub(super) fn of_handler(error: &HandlerError, retry: Option<Due>, charge: Charge) -> Self {
         // A short wish must not shorten the delay: `Retry-After: 1` would use up every attempt in
         // seconds.
-        let wished = error.retry_after.unwrap_or_default().min(RETRY_AFTER_LIMIT);
+        let with_wish = |due: Due| match error.retry_after {
+            Some(wish) => Due::In(
+                wish.min(RETRY_AFTER_LIMIT)
+                    .max(due.delay().unwrap_or_default()),
+            ),
+            None => due,
+        };
         Self {
             cause: label(&error.cause),
             detail: error.detail.clone(),
-            retry_in: delay
-                .filter(|_| !error.is_permanent)
-                .map(|delay| delay.max(wished)),
-            is_lost: false,
+            retry: retry.filter(|_| !error.is_permanent).map(with_wish),
+            charge,
         }
     }
 
+    /// `delay` is the next one of the worker's retry delays, if any is left.
     pub(super) fn of_lost_attempt(event: Progress, delay: Option<Duration>) -> Self {
         // One lost attempt is seldom the event's fault, and it has waited for a whole lease already.
         let is_first = event.lost_attempts == 0;
         Self {
             cause: LOST.to_owned(),
             detail: None,
-            retry_in: delay.map(|delay| if is_first { Duration::ZERO } else { delay }),
-            is_lost: true,
+            retry: delay.map(|delay| if is_first { Due::NOW } else { Due::In(delay) }),
+            charge: Charge::LostAttempt,
+        }
+    }
+
+    /// The cause as it is stored.
+    pub(super) fn full_cause(&self) -> String {
+        match &self.detail {
+            Some(detail) => format!("{}: {}", self.cause, without_nul(detail)),
+            None => self.cause.clone(),
         }
     }
 }

@@ -17,6 +17,8 @@ fn event(state: State) -> Progress {
         attempts: 3,
         earlier_attempts: 1,
         lost_attempts: 1,
+        free_tries: 0,
+        is_ordered: false,
     }
 }
 
@@ -24,29 +26,41 @@ fn event(state: State) -> Progress {
 type Expected = Option<(State, [u32; 3], u64)>;
 
 fn after(state: State, trigger: Trigger<'_>, key_is_done: bool) -> Expected {
-    let Transition { progress, due_in } = event(state).after(trigger, key_is_done)?;
+    let Transition { progress, due } = event(state).after(trigger, key_is_done)?;
     let attempts = [
         progress.attempts,
         progress.earlier_attempts,
         progress.lost_attempts,
     ];
-    Some((progress.state, attempts, due_in.as_secs()))
+    Some((progress.state, attempts, due.delay()?.as_secs()))
 }
 
 #[test]
 fn every_trigger_in_every_state() {
     let error = HandlerError::new("no");
     let delay = Some(seconds(DELAY));
-    let failed = AttemptEnd::Failed(Failure::of_handler(&error, delay));
-    let last = AttemptEnd::Failed(Failure::of_handler(&error, None));
+    let failed = AttemptEnd::Failed(Failure::of_handler(
+        &error,
+        delay.map(Due::In),
+        Charge::Attempt,
+    ));
+    let last = AttemptEnd::Failed(Failure::of_handler(&error, None, Charge::Attempt));
     let lost = AttemptEnd::Failed(Failure::of_lost_attempt(event(Running), delay));
+    let free = AttemptEnd::Failed(Failure::of_handler(
+        &error,
+        delay.map(Due::In),
+        Charge::Nothing,
+    ));
     let keep_done = seconds(KEEP);
     let taken = Trigger::Taken {
         lease: seconds(LEASE),
         keep_done,
     };
     let ended = |attempt, ending| Trigger::Ended {
-        attempt,
+        ticket: Ticket {
+            attempt,
+            free_tries: 0,
+        },
         ending,
         keep_done,
     };
@@ -57,7 +71,7 @@ fn every_trigger_in_every_state() {
     // Each result is for an event that is pending, running, done and dead. The first four are with
     // a key that is not done, and the second four with one that is.
     #[rustfmt::skip]
-    let table: [(&str, Trigger<'_>, [Expected; 4], [Expected; 4]); 12] = [
+    let table: [(&str, Trigger<'_>, [Expected; 4], [Expected; 4]); 13] = [
         ("redelivered", Trigger::Redelivered, [None, None, None, again], [None; 4]),
         ("retried", Trigger::Retried, [again, None, None, again], [again, None, None, again]),
         ("replayed", Trigger::Replayed, [None, None, again, None], [None, None, again, None]),
@@ -68,6 +82,7 @@ fn every_trigger_in_every_state() {
         ("failed for good", ended(3, &last), only_running(Some((Dead, [3, 1, 0], 0))), only_running(done)),
         ("failed late", ended(2, &last), [None; 4], [None; 4]),
         ("lost", ended(3, &lost), only_running(Some((Pending, [3, 1, 2], DELAY))), only_running(done)),
+        ("did not count", ended(3, &free), only_running(Some((Pending, [2, 1, 0], DELAY))), only_running(done)),
         ("cut off", ended(3, &AttemptEnd::CutOff), only_running(Some((Pending, [2, 1, 1], 0))), only_running(done)),
         ("cut off late", ended(2, &AttemptEnd::CutOff), [None; 4], [None; 4]),
     ];
@@ -107,8 +122,8 @@ fn a_handler_can_lengthen_a_delay_or_end_the_retries() {
         ),
         ("a wish with no retry left", waiting(60), None, None),
     ] {
-        let failure = Failure::of_handler(&error, delay.map(seconds));
-        assert_eq!(failure.retry_in, expected.map(seconds), "{name}");
+        let failure = Failure::of_handler(&error, delay.map(seconds).map(Due::In), Charge::Attempt);
+        assert_eq!(failure.retry, expected.map(seconds).map(Due::In), "{name}");
     }
 }
 
@@ -124,7 +139,7 @@ fn only_a_first_lost_attempt_is_retried_at_once() {
             ..event(Running)
         };
         let failure = Failure::of_lost_attempt(event, delay.map(seconds));
-        assert_eq!(failure.retry_in, expected.map(seconds));
+        assert_eq!(failure.retry, expected.map(seconds).map(Due::In));
     }
 }
 
@@ -137,4 +152,58 @@ fn the_delays_start_again_after_a_retry() {
         keep_done: Duration::ZERO,
     };
     assert_eq!(pending.after(taken, false).unwrap().progress.failures(), 0);
+}
+
+fn ended(ticket: Ticket, ending: &AttemptEnd) -> Trigger<'_> {
+    Trigger::Ended {
+        ticket,
+        ending,
+        keep_done: Duration::ZERO,
+    }
+}
+
+#[test]
+fn a_repeated_report_does_not_end_the_next_try_of_the_same_attempt() {
+    let error = HandlerError::unavailable("down");
+    let free = AttemptEnd::Failed(Failure::of_handler(&error, Some(Due::NOW), Charge::Nothing));
+    let report = ended(event(Running).latest_ticket(), &free);
+    let taken = Trigger::Taken {
+        lease: Duration::ZERO,
+        keep_done: Duration::ZERO,
+    };
+    let pending = event(Running).after(report, false).unwrap().progress;
+    let running = pending.after(taken, false).unwrap().progress;
+    assert_eq!((running.attempts, running.free_tries), (3, 1));
+    assert_eq!(running.after(report, false), None);
+}
+
+#[test]
+fn an_ordered_event_waits_for_its_turn_and_keeps_it_while_it_runs() {
+    let ordered = |state| Progress {
+        is_ordered: true,
+        ..event(state)
+    };
+    for (state, trigger) in [
+        (Dead, Trigger::Retried),
+        (Dead, Trigger::Redelivered),
+        (Pending, Trigger::Retried),
+        (Done, Trigger::Replayed),
+    ] {
+        assert_eq!(
+            ordered(state).after(trigger, false).unwrap().due,
+            Due::InItsTurn
+        );
+    }
+    let late = ended(
+        Ticket {
+            attempt: 2,
+            free_tries: 0,
+        },
+        &AttemptEnd::Succeeded,
+    );
+    assert_eq!(ordered(Running).after(late, false), None);
+    assert_eq!(
+        ordered(Pending).after(late, false).unwrap().progress.state,
+        Done
+    );
 }

@@ -5,103 +5,206 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderMap;
 use tokio::time::{Instant, sleep};
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
-use super::call::restore;
+use super::call::{Answered, restore};
 use super::context::WorkerContext;
+use super::publish::RecordedAttempt;
 use super::slots::AttemptSlot;
+use super::verdict::EndedRun;
 use crate::backend::within;
-use crate::delivery::{CommitState, CommitTracker};
+use crate::delivery::{CommitState, CommitTracker, Delivery};
 use crate::handler_error::HandlerError;
-use crate::inbox::repository::{AttemptReport, Recorded, RunningEvent, StoredRequest};
+use crate::inbox::repository::{
+    AnswerRecord, AttemptReport, Recorded, RunningEvent, StoredRequest,
+};
 use crate::inbox::stop::{LAST_REPORT_LIMIT, Phase};
-use crate::inbox::transition::{AttemptEnd, Failure};
+use crate::inbox::transition::{AttemptEnd, Charge, Due, Failure};
 use crate::observe::metrics;
 use crate::process::{RunResult, run_handler};
+use crate::rejection::RejectionKind;
 
 const REPORT_LIMIT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
+const NO_LEASE: &str =
+    "the worker could not renew its lease, and stopped the handler to keep the order of events";
 
 pub(super) struct AttemptTask {
     pub(super) context: Arc<WorkerContext>,
     pub(super) event: RunningEvent,
-    pub(super) request: StoredRequest,
     pub(super) slot: AttemptSlot,
 }
 
+/// How the handler has ended.
+enum HandlerEnd {
+    Returned(Result<(), HandlerError>),
+    CutOff,
+    LeaseEnding,
+}
+
 impl AttemptTask {
-    pub(super) async fn run(self) {
-        let Self {
-            context,
-            event,
-            request,
-            mut slot,
-        } = self;
+    pub(super) async fn run(mut self, request: StoredRequest) {
+        let context = self.context.clone();
         let span = tracing::info_span!(
+            parent: None,
             "attempt",
             scope = &*context.scope,
-            id = event.id,
-            number = event.progress.attempts
+            id = self.event.id,
+            number = self.event.progress.attempts,
+            tenant = self.event.tenant.as_deref(),
+            traceparent = tracing::field::Empty,
         );
-        let ending = match handle(&context, &event, request).instrument(span).await {
-            Some(Ok(())) => AttemptEnd::Succeeded,
-            Some(Err(error)) => {
-                AttemptEnd::Failed(Failure::of_handler(&error, context.next_delay(&event)))
-            }
-            None => AttemptEnd::CutOff,
-        };
-        slot.end_handler();
-        let report = context.report(&event, ending);
-        if let Some(recorded) = record(&context, &report).await {
-            context.publish(&event, &report.ending, recorded);
+        if let Some(origin) = context.access.origins.remove(request.key) {
+            span.follows_from(&origin);
         }
-        drop(slot);
+        let (since_busy, start) = (request.since_busy, context.alarm.clock.now());
+        let mut answer = AnswerRecord::default();
+        let (end, delivery) = self.handle(request, &mut answer).instrument(span).await;
+        let (ending, error) = match end {
+            HandlerEnd::Returned(result) => {
+                let since_busy = since_busy.map(|time| time + (context.alarm.clock.now() - start));
+                (self.judge(result.as_ref().err(), since_busy), result.err())
+            }
+            HandlerEnd::CutOff => (AttemptEnd::CutOff, None),
+            HandlerEnd::LeaseEnding => {
+                let error = HandlerError::new(NO_LEASE);
+                let failure = Failure::of_handler(&error, Some(Due::NOW), Charge::Nothing);
+                (AttemptEnd::Failed(failure), Some(error))
+            }
+        };
+        let report = context.report(&self.event, ending, answer);
+        if let Some(recorded) = record(&context, &report).await {
+            let attempt = RecordedAttempt {
+                event: &self.event,
+                report: &report,
+                recorded,
+                delivery,
+                error,
+            };
+            attempt.publish(&context);
+        }
+    }
+
+    async fn handle(
+        &self,
+        request: StoredRequest,
+        answer: &mut AnswerRecord,
+    ) -> (HandlerEnd, Option<Delivery>) {
+        let context = &*self.context;
+        let (request, delivery) = match restore(&context.handler, &self.event, request).await {
+            Ok(restored) => restored,
+            Err(error) => {
+                return (
+                    HandlerEnd::Returned(Err(HandlerError::new(error).permanent())),
+                    None,
+                );
+            }
+        };
+        Span::current().record("traceparent", traceparent(request.headers()));
+        let start = Instant::now();
+        let result = {
+            let handler = pin!(context.handler.call(request));
+            let run = run_handler(
+                handler,
+                start,
+                context.options.handler_timeout,
+                future::pending::<()>,
+            );
+            tokio::select! {
+                biased;
+                // Another worker could otherwise run this event and the next while this one goes on.
+                () = self.slot.lease_ending(), if self.event.progress.is_ordered => Err(HandlerEnd::LeaseEnding),
+                result = context.stop.before(Phase::CutOff, run) => result.ok_or(HandlerEnd::CutOff),
+            }
+        };
+        answer.duration = Some(start.elapsed());
+        metrics::handler_time(&context.scope, start.elapsed());
+        if let Ok(RunResult::Handled(Some(answered)) | RunResult::Failed((_, Some(answered)))) =
+            &result
+        {
+            (answer.status, answer.body) = (Some(answered.0), answered.1.clone());
+        }
+        let commit = delivery
+            .receipt()
+            .map_or(CommitState::Untried, CommitTracker::close);
+        let end = match result {
+            _ if matches!(commit, CommitState::Committed | CommitState::Duplicate) => {
+                HandlerEnd::Returned(Ok(()))
+            }
+            Ok(result) => HandlerEnd::Returned(to_result(result, commit)),
+            Err(end) => end,
+        };
+        (end, Some(delivery))
+    }
+
+    /// Tells the gate, and frees the handler's slot.
+    fn judge(&mut self, error: Option<&HandlerError>, since_busy: Option<Duration>) -> AttemptEnd {
+        let context = &*self.context;
+        let run = EndedRun {
+            id: self.event.id,
+            progress: self.event.progress,
+            error,
+            is_probe: self.slot.is_probe,
+            since_busy,
+        };
+        let (now, concurrency) = (context.alarm.clock.now(), context.slots.concurrency());
+        // Held throughout, so that the worker takes no event before it knows that the gate has opened.
+        let mut flow = context.flow.lock();
+        let (was_closed, ending, is_closed) = self.slot.end_handler(|gate, others| {
+            let was_closed = gate.is_closed();
+            let ending = run.judge(gate, [others, concurrency], &context.options.retries, now);
+            (was_closed, ending, gate.is_closed())
+        });
+        flow.has_news |= error.is_none_or(|error| error.trouble.is_some());
+        flow.has_reopened |= was_closed && !is_closed;
+        drop(flow);
+        let scope = &*context.scope;
+        if was_closed && !is_closed {
+            context.alarm.set(Duration::ZERO);
+            tracing::info!(scope, "the application takes events again");
+        } else if is_closed && !was_closed {
+            tracing::warn!(
+                scope,
+                "the application is unavailable, so events wait until it is back"
+            );
+        }
+        ending
     }
 }
 
-/// Runs the handler. Returns `None` if a shutdown cancels it.
-async fn handle(
-    context: &WorkerContext,
-    event: &RunningEvent,
-    request: StoredRequest,
-) -> Option<Result<(), HandlerError>> {
-    let (request, delivery) = match restore(&context.handler, event, request).await {
-        Ok(restored) => restored,
-        Err(error) => return Some(Err(HandlerError::new(error).permanent())),
-    };
-    let start = Instant::now();
-    let result = {
-        let handler = pin!(context.handler.call(request));
-        let run = run_handler(
-            handler,
-            start,
-            context.options.handler_timeout,
-            future::pending::<()>,
-        );
-        context.stop.before(Phase::CutOff, run).await
-    };
-    metrics::handler_time(&context.scope, start.elapsed());
-    let commit = delivery
-        .receipt()
-        .map_or(CommitState::Untried, CommitTracker::close);
-    if matches!(commit, CommitState::Committed | CommitState::Duplicate) {
-        return Some(Ok(()));
-    }
-    Some(match result? {
+fn to_result(
+    result: RunResult<Answered, (HandlerError, Answered)>,
+    commit: CommitState,
+) -> Result<(), HandlerError> {
+    match result {
         // The handler's own error says more than "the commit failed" would.
-        RunResult::Failed(error) => Err(error),
+        RunResult::Failed((error, _)) => Err(error),
         result => match result.with_commit(commit) {
+            RunResult::Aborted(rejection) if rejection.kind() == RejectionKind::HandlerTimeout => {
+                Err(HandlerError::no_answer(rejection))
+            }
             RunResult::Aborted(rejection) => Err(HandlerError::new(rejection)),
             _ => Ok(()),
         },
-    })
+    }
+}
+
+/// The W3C trace context of the request that stored the event, if it had a well-formed one.
+fn traceparent(headers: &HeaderMap) -> Option<&str> {
+    let text = headers.get("traceparent")?.to_str().ok()?;
+    let is_well_formed = text.len() == 55
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    is_well_formed.then_some(text)
 }
 
 /// Retries until the report is recorded. The lease is renewed meanwhile. After a shutdown's
 /// deadline, it tries only once.
 async fn record(context: &WorkerContext, report: &AttemptReport) -> Option<Recorded> {
-    let write = |limit| within(limit, context.reports.write(report.clone()));
+    let write = |limit| within(limit, context.access.reports.write(report.clone()));
     let keep_trying = async {
         let mut has_failed = false;
         loop {

@@ -10,14 +10,14 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::header::RETRY_AFTER;
-use http::{HeaderMap, Request, Response};
+use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 use tower_service::Service;
 
 use crate::backend::StoreError;
 use crate::delivery::{CommitTracker, Delivery, InboxAttempt};
-use crate::handler_error::{DETAIL_LIMIT, HandlerError};
+use crate::handler_error::{DETAIL_LIMIT, HandlerError, Trouble};
 use crate::inbox::head::StoredHead;
 use crate::inbox::repository::{RunningEvent, StoredRequest};
 use crate::layer::inner_request;
@@ -42,7 +42,7 @@ pub(super) async fn restore(
     let inbox = InboxAttempt {
         id: event.id,
         attempt: event.progress.attempts,
-        received_at: request.received_at,
+        received_at: event.received_at,
     };
     let delivery = head.into_delivery(
         parts.headers.clone(),
@@ -53,7 +53,13 @@ pub(super) async fn restore(
     Ok((inner_request(parts, delivery.clone()), delivery))
 }
 
-type Call = BoxFuture<'static, Result<(), HandlerError>>;
+/// The status of a handler's answer, and the start of its body.
+pub(super) type Answered = Option<(StatusCode, Bytes)>;
+
+/// Only a 2xx is a success.
+pub(super) type CallResult = Result<Answered, (HandlerError, Answered)>;
+
+type Call = BoxFuture<'static, CallResult>;
 
 /// A user's handler with its type erased, so that the worker is compiled once.
 pub(in crate::inbox) struct ErasedHandler {
@@ -85,52 +91,69 @@ impl ErasedHandler {
         }
     }
 
-    /// Only a 2xx is a success.
-    pub(super) async fn call(&self, request: Request<Body>) -> Result<(), HandlerError> {
+    pub(super) async fn call(&self, request: Request<Body>) -> CallResult {
         let answer = AssertUnwindSafe(async { (self.call)(request).await }).catch_unwind();
         answer.await.unwrap_or_else(|panic| {
             let formatted = panic.downcast_ref().map(String::as_str);
             let text = formatted.or(panic.downcast_ref().copied());
-            Err(HandlerError::new("the handler panicked").with_detail(text.unwrap_or_default()))
+            Err((
+                HandlerError::new("the handler panicked").with_detail(text.unwrap_or_default()),
+                None,
+            ))
         })
     }
 }
 
-async fn answer<S, B>(mut handler: S, request: Request<Body>) -> Result<(), HandlerError>
+async fn answer<S, B>(mut handler: S, request: Request<Body>) -> CallResult
 where
     S: Service<Request<Body>, Response = Response<B>, Error: Into<HandlerError>>,
     B: http_body::Body<Data = Bytes>,
 {
+    let unanswered = |error: S::Error| (error.into(), None);
     poll_fn(|cx| handler.poll_ready(cx))
         .await
-        .map_err(Into::into)?;
-    let response = handler.call(request).await.map_err(Into::into)?;
+        .map_err(unanswered)?;
+    let response = handler.call(request).await.map_err(unanswered)?;
     let (mut head, body) = response.into_parts();
-    if head.status.is_success() {
-        return Ok(());
+    let status = head.status;
+    let mut start = Vec::new();
+    if status.is_success() {
+        // The event is done, so nothing waits for a body that is slow to come.
+        read_start(body, &mut start).now_or_never();
+        return Ok(Some((status, start.into())));
     }
-    let mut error = match head.extensions.remove::<HandlerError>() {
-        Some(error) => error,
-        None => HandlerError::new(format!("the handler answered {}", head.status))
-            .with_detail(excerpt(body).await),
-    };
+    let _ = timeout(EXCERPT_WAIT, read_start(body, &mut start)).await;
+    let mut error = head.extensions.remove().unwrap_or_else(|| {
+        // The body is where axum's extractors say what was wrong.
+        HandlerError::new(format!("the handler answered {status}")).with_detail(&start)
+    });
+    // An error that reports another service's trouble stands for no answer of that service.
+    let answered = error.trouble.is_none().then(|| (status, start.into()));
+    // `HandlerError::retry_after` has the status 503 too, and is about its own event.
+    if error.trouble.is_none() && error.retry_after.is_none() {
+        error.trouble = trouble(status);
+    }
     error.retry_after = error.retry_after.or_else(|| retry_after(&head.headers));
-    Err(error)
+    Err((error, answered))
 }
 
-/// The start of the body, which is where axum's extractors say what was wrong.
-async fn excerpt(body: impl http_body::Body<Data = Bytes>) -> Vec<u8> {
+fn trouble(status: StatusCode) -> Option<Trouble> {
+    match status {
+        StatusCode::TOO_MANY_REQUESTS => Some(Trouble::Unavailable),
+        StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE => Some(Trouble::Busy),
+        StatusCode::GATEWAY_TIMEOUT => Some(Trouble::NoAnswer),
+        _ => None,
+    }
+}
+
+async fn read_start(body: impl http_body::Body<Data = Bytes>, start: &mut Vec<u8>) {
     let mut body = pin!(body);
-    let mut start = Vec::new();
-    let read = async {
-        while start.len() < DETAIL_LIMIT
-            && let Some(Ok(frame)) = body.frame().await
-        {
-            start.extend(frame.data_ref().into_iter().flatten().take(DETAIL_LIMIT));
-        }
-    };
-    let _ = timeout(EXCERPT_WAIT, read).await;
-    start
+    while start.len() < DETAIL_LIMIT
+        && let Some(Ok(frame)) = body.frame().await
+    {
+        let room = DETAIL_LIMIT - start.len();
+        start.extend(frame.data_ref().into_iter().flatten().take(room));
+    }
 }
 
 /// The header has either seconds or a date.

@@ -1,34 +1,67 @@
-//! The state that the tasks of one worker share, and the logs and metrics for a finished attempt.
+//! The state that the tasks of one worker share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::Instant;
 
 use super::call::ErasedHandler;
 use super::slots::Slots;
 use super::worker::WorkerOptions;
 use crate::backend::StoreError;
-use crate::inbox::repository::{AttemptReport, Recorded, Reports, Repository, RunningEvent};
+use crate::inbox::alarm::WorkAlarm;
+use crate::inbox::origins::Origins;
+use crate::inbox::repository::{
+    AnswerRecord, AttemptReport, Renewals, Reports, Repository, RunningEvent,
+};
 use crate::inbox::scopes::Standing;
-use crate::inbox::state::State;
 use crate::inbox::stop::Stop;
 use crate::inbox::transition::AttemptEnd;
-use crate::observe::{LogLimit, metrics};
+use crate::mutex::Mutex;
+use crate::observe::LogLimit;
 
-/// The results under which attempts are counted.
-pub(super) const RESULTS: [&str; 5] = ["done", "dead", "failed", "cut_off", "late"];
+/// How the workers of one inbox reach its database.
+pub(super) struct WorkerAccess {
+    pub(super) repository: Repository,
+    pub(super) reports: Reports,
+    pub(super) renewals: Renewals,
+    /// A worker holds a permit for each transaction of its own. However many workers are busy, new
+    /// events then find a free connection, or a short line for SQLite's lock.
+    pub(super) transactions: Semaphore,
+    pub(super) origins: Arc<Origins>,
+}
 
 pub(super) struct WorkerContext {
     pub(super) scope: Arc<str>,
     pub(super) options: WorkerOptions,
-    pub(super) repository: Repository,
-    pub(super) reports: Reports,
+    pub(super) access: Arc<WorkerAccess>,
     pub(super) slots: Arc<Slots>,
+    pub(super) alarm: Arc<WorkAlarm>,
+    pub(super) flow: Mutex<Flow>,
+    /// It is notified when a lease has ended, and when the database is back.
+    pub(super) may_recover: Notify,
+    pub(super) was_unreachable: AtomicBool,
     pub(super) handler: ErasedHandler,
     pub(super) standing: watch::Receiver<Standing>,
     pub(super) stop: Stop,
     pub(super) errors: LogLimit,
+}
+
+/// What a worker remembers from one transaction to the next.
+#[derive(Default)]
+pub(super) struct Flow {
+    /// This only saves a transaction. Each one checks the pause again.
+    pub(super) is_paused: bool,
+    /// The rate, or an error of the database, keeps the worker from taking events until then.
+    pub(super) not_before: Option<Instant>,
+    /// The tenant that has had the last turn.
+    pub(super) last_tenant: String,
+    /// The gate has opened, and the events that waited for it have yet to be made ready.
+    pub(super) has_reopened: bool,
+    /// The gate has been told something since the database last got its state.
+    pub(super) has_news: bool,
 }
 
 impl WorkerContext {
@@ -43,66 +76,35 @@ impl WorkerContext {
         }
     }
 
-    /// The delay if the running attempt fails, or `None` if no retry is left.
-    pub(super) fn next_delay(&self, event: &RunningEvent) -> Option<Duration> {
-        self.options.retries.delay(event.progress.failures())
+    /// When the worker should next look for events, or `None` if it has to be woken first.
+    pub(super) fn next_take(&self, now: Instant) -> Option<Instant> {
+        let flow = self.flow.lock();
+        let not_before = (!flow.is_paused).then_some(flow.not_before.unwrap_or(now))?;
+        drop(flow);
+        Some(
+            self.alarm
+                .due()?
+                .max(self.slots.next_free(now)?)
+                .max(not_before),
+        )
     }
 
-    pub(super) fn report(&self, event: &RunningEvent, ending: AttemptEnd) -> AttemptReport {
+    pub(super) fn hold_off(&self, time: Duration) {
+        self.flow.lock().not_before = Some(self.alarm.clock.now() + time);
+    }
+
+    pub(super) fn report(
+        &self,
+        event: &RunningEvent,
+        ending: AttemptEnd,
+        answer: AnswerRecord,
+    ) -> AttemptReport {
         AttemptReport {
             id: event.id,
-            attempt: event.progress.attempts,
+            ticket: event.progress.latest_ticket(),
             ending,
+            answer,
             keep_done: self.options.keep_done,
-        }
-    }
-
-    /// Logs and counts an attempt that has been recorded.
-    pub(super) fn publish(&self, event: &RunningEvent, ending: &AttemptEnd, recorded: Recorded) {
-        let failure = match ending {
-            AttemptEnd::Failed(failure) => Some(failure),
-            AttemptEnd::Succeeded | AttemptEnd::CutOff => None,
-        };
-        macro_rules! publish {
-            ($result:literal, $level:ident, $message:literal) => {{
-                metrics::inbox_attempt(&self.scope, $result);
-                tracing::$level!(
-                    // Users filter on it, so it does not follow the module's name.
-                    target: "tower_webhook::inbox::attempt",
-                    scope = &*self.scope,
-                    id = event.id,
-                    event_type = event.event_type.as_deref(),
-                    dedup_key = event.dedup_key.as_deref(),
-                    attempt = event.progress.attempts,
-                    cause = failure.map(|failure| failure.cause.as_str()),
-                    retry_in = failure.and_then(|failure| failure.retry_in).map(tracing::field::debug),
-                    $message
-                )
-            }};
-        }
-        match (recorded.state, failure) {
-            (Some(State::Done), _) => publish!("done", info, "an event is done"),
-            (Some(State::Dead), _) => {
-                publish!("dead", error, "an event is dead until a person retries it")
-            }
-            (Some(_), Some(_)) => publish!(
-                "failed",
-                warn,
-                "an attempt failed, and the event will be retried"
-            ),
-            (Some(_), None) => publish!(
-                "cut_off",
-                warn,
-                "the shutdown interrupted an attempt, and the event is pending"
-            ),
-            (None, _) => publish!(
-                "late",
-                warn,
-                "an attempt ended after it had lost its claim on the event"
-            ),
-        }
-        if !recorded.had_lease {
-            metrics::lease_lost(&self.scope);
         }
     }
 }

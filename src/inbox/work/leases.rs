@@ -1,13 +1,15 @@
 //! Renews a worker's leases, and takes back the events of workers that are gone.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::join;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::WorkerContext;
+use super::publish::RecordedAttempt;
 use crate::backend::{StoreError, within};
-use crate::inbox::repository::{AttemptReport, RunningEvent};
+use crate::inbox::repository::{AnswerRecord, AttemptReport, Renewal, RunningEvent};
 use crate::inbox::transition::{AttemptEnd, Failure};
 use crate::sql::in_time;
 
@@ -20,52 +22,57 @@ pub(super) async fn keep_leases(context: &WorkerContext) {
 }
 
 async fn keep_renewing(context: &WorkerContext) {
+    let lease = context.options.lease;
     // A third, so that one renewal can fail, or take up to that long.
-    let period = context.options.lease / 3;
-    let mut next = Instant::now() + period;
+    let period = lease / 3;
+    let mut start = Instant::now();
     loop {
-        sleep_until(next).await;
-        next = Instant::now() + period;
-        if let Err(error) = within(period.max(RENEWAL_LIMIT), renew_all(context)).await {
-            context.log_error(&error, "cannot renew the leases of running events");
+        sleep_until(start + period).await;
+        start = Instant::now();
+        let runs = context.slots.runs();
+        if runs.is_empty() {
+            continue;
+        }
+        let renewal = context.access.renewals.write(Renewal { runs, lease });
+        match within(period.max(RENEWAL_LIMIT), renewal).await {
+            Ok(renewed) => context.slots.note_leases(renewed, start),
+            Err(error) => {
+                context.was_unreachable.store(true, Relaxed);
+                context.log_error(&error, "cannot renew the leases of running events");
+            }
         }
     }
 }
 
-async fn renew_all(context: &WorkerContext) -> Result<(), StoreError> {
-    if context.slots.attempts().is_empty() {
-        return Ok(());
-    }
-    let mut transaction = context.repository.begin().await?;
-    let attempts = context.slots.attempts();
-    transaction.renew(&attempts, context.options.lease).await?;
-    transaction.commit().await
-}
-
 async fn keep_recovering(context: &WorkerContext) {
-    let options = &context.options;
-    let mut was_unreachable = false;
     loop {
+        context.may_recover.notified().await;
+        let was_unreachable = context.was_unreachable.swap(false, Relaxed);
+        let turn = context.access.transactions.acquire().await;
         let result = in_time(recover(context, was_unreachable || !context.has_scope())).await;
-        // After an outage every lease has ended, and the workers that are alive need time to renew.
-        // The worker's main task logs the outage.
-        let has_come_back = was_unreachable && result.is_ok();
-        was_unreachable = result.is_err();
-        sleep(if has_come_back {
-            options.lease
-        } else {
-            options.poll_interval
-        })
-        .await;
+        drop(turn);
+        match result {
+            // After an outage every lease has ended, and the workers that are alive need time to renew.
+            Ok(()) if was_unreachable => sleep(context.options.lease).await,
+            Ok(()) => {}
+            Err(error) => {
+                context.was_unreachable.store(true, Relaxed);
+                context.log_error(&error, "cannot take back events whose leases have ended");
+            }
+        }
     }
 }
 
 /// Records the attempts whose leases have ended as lost. With `only_test` it records none.
 async fn recover(context: &WorkerContext, only_test: bool) -> Result<(), StoreError> {
-    let mut transaction = context.repository.begin().await?;
+    let mut transaction = context.access.repository.begin().await?;
     let mut events = transaction.find_expired(&context.scope).await?;
-    events
-        .retain(|event| !only_test && !context.slots.is_running(event.id, event.progress.attempts));
+    events.retain(|event| {
+        !only_test
+            && !context
+                .slots
+                .is_running((event.id, event.progress.latest_ticket()))
+    });
     if events.is_empty() {
         return transaction.commit().await;
     }
@@ -73,13 +80,20 @@ async fn recover(context: &WorkerContext, only_test: bool) -> Result<(), StoreEr
     let recorded = transaction.record(&reports).await?;
     transaction.commit().await?;
     for ((event, report), recorded) in events.iter().zip(&reports).zip(recorded) {
-        context.publish(event, &report.ending, recorded);
+        let attempt = RecordedAttempt {
+            event,
+            report,
+            recorded,
+            delivery: None,
+            error: None,
+        };
+        attempt.publish(context);
     }
-    context.slots.wake.notify_one();
     Ok(())
 }
 
 fn lost(context: &WorkerContext, event: &RunningEvent) -> AttemptReport {
-    let failure = Failure::of_lost_attempt(event.progress, context.next_delay(event));
-    context.report(event, AttemptEnd::Failed(failure))
+    let delay = context.options.retries.delay(event.progress.failures());
+    let failure = Failure::of_lost_attempt(event.progress, delay);
+    context.report(event, AttemptEnd::Failed(failure), AnswerRecord::default())
 }

@@ -4,16 +4,21 @@
 mod attempt;
 mod call;
 mod context;
+mod gate;
 mod leases;
+mod poll;
+mod publish;
 mod retries;
 #[cfg(feature = "axum")]
 mod routes;
 mod slots;
 mod taker;
+mod verdict;
 mod worker;
+mod workers;
 
 pub(super) use self::call::ErasedHandler;
 pub use self::retries::RetrySchedule;
-pub(super) use self::taker::Workers;
 pub use self::worker::Worker;
 pub(super) use self::worker::WorkerOptions;
+pub(super) use self::workers::Workers;

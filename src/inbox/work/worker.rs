@@ -1,9 +1,17 @@
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::retries::RetrySchedule;
 use crate::error::{Blame, ConfigError};
-use crate::process::{DEFAULT_HANDLER_TIMEOUT, DEFAULT_LEASE, Settings, check_duration};
+use crate::inbox::order_key::OrderKey;
+use crate::inbox::rate::Rate;
+use crate::inbox::records::Event;
+use crate::layer::WebhookLayer;
+use crate::observe::{Outcome, OutcomeHook};
+use crate::process::{DEFAULT_HANDLER_TIMEOUT, DEFAULT_LEASE, check_duration};
+
+type DeadHook = Arc<dyn Fn(&Event) + Send + Sync>;
 
 /// A handler, and the settings with which an inbox runs it. Pass it to [`Inbox::endpoint`] or
 /// [`Inbox::work_only`].
@@ -15,7 +23,8 @@ use crate::process::{DEFAULT_HANDLER_TIMEOUT, DEFAULT_LEASE, Settings, check_dur
 ///
 /// A 2xx response marks the event as done. The attempt fails if the handler returns any other
 /// status or an error, panics, or times out. Return a [`HandlerError`](crate::HandlerError) to
-/// record why it failed.
+/// record why it failed. If the answers show that [your application is
+/// down](crate::manual::outages), the worker slows down, and the events keep their attempts.
 ///
 /// ```
 /// # #[cfg(feature = "axum")] {
@@ -39,7 +48,7 @@ pub struct Worker<S> {
     handler_timeout: Option<Duration>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(in crate::inbox) struct WorkerOptions {
     pub(super) retries: RetrySchedule,
     pub(super) concurrency: Option<usize>,
@@ -48,6 +57,10 @@ pub(in crate::inbox) struct WorkerOptions {
     pub(super) poll_interval: Duration,
     pub(super) lease: Duration,
     pub(super) handler_timeout: Duration,
+    pub(super) rate: Option<Rate>,
+    pub(in crate::inbox) order_by: Option<OrderKey>,
+    pub(super) on_outcome: Option<OutcomeHook>,
+    pub(super) on_dead: Option<DeadHook>,
 }
 
 impl<S> Worker<S> {
@@ -61,6 +74,10 @@ impl<S> Worker<S> {
             poll_interval: Duration::from_millis(500),
             lease: DEFAULT_LEASE,
             handler_timeout: DEFAULT_HANDLER_TIMEOUT,
+            rate: None,
+            order_by: None,
+            on_outcome: None,
+            on_dead: None,
         };
         Self {
             handler,
@@ -80,8 +97,9 @@ impl<S> Worker<S> {
     /// Sets the maximum number of events that this worker handles at the same time. The default is
     /// 256.
     ///
-    /// When there is a backlog, the worker really does run this many handlers. Lower it if the
-    /// services that your handler calls cannot take that load.
+    /// When there is a backlog, the worker really does run this many handlers, unless they report
+    /// that [a service is unavailable](crate::HandlerError::unavailable). Lower it if the services
+    /// that your handler calls cannot take that load.
     ///
     /// If the inbox was opened from a pool, the default is half of the pool's connections, divided
     /// among the inbox's workers, and at least 1. A backlog then leaves connections for a tenant
@@ -89,6 +107,53 @@ impl<S> Worker<S> {
     /// time without a connection.
     pub fn concurrency(mut self, events: usize) -> Self {
         self.options.concurrency = Some(events);
+        self
+    }
+
+    /// Limits how many events of the scope start in a period, in all replicas together. Retries
+    /// count too. By default there is no limit. Give every replica the same rate.
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.options.rate = Some(rate);
+        self
+    }
+
+    /// Runs events with the same key one at a time, in the order in which they were acknowledged.
+    ///
+    /// An event that fails holds back its own key, until it is done, dead or deleted. If the worker
+    /// cannot renew an ordered event's lease, it drops the handler's future, and the event runs
+    /// again.
+    ///
+    /// An event gets its place when it is stored. If another process does that, call
+    /// [`ReceiveOnlyLayer::order_by`](crate::inbox::ReceiveOnlyLayer::order_by) there instead.
+    ///
+    /// ```
+    /// # #[cfg(feature = "axum")] {
+    /// use axum::routing::{MethodRouter, post};
+    /// use tower_webhook::inbox::Worker;
+    ///
+    /// let handler: MethodRouter = post(async || "handled");
+    /// let worker = Worker::new(handler).order_by("/data/customer".parse()?).rate("50/s".parse()?);
+    /// # }
+    /// # Ok::<(), tower_webhook::ConfigError>(())
+    /// ```
+    pub fn order_by(mut self, key: OrderKey) -> Self {
+        self.options.order_by = Some(key);
+        self
+    }
+
+    /// Sets a function that gets the [`Outcome`] of each attempt, once that is recorded. It must not
+    /// block. The default is the layer's [hook](crate::WebhookLayerBuilder::on_outcome).
+    pub fn on_outcome(mut self, hook: impl Fn(&Outcome) + Send + Sync + 'static) -> Self {
+        self.options.on_outcome = Some(Arc::new(hook));
+        self
+    }
+
+    /// Sets a function that gets each event which becomes dead in this process. It must not block.
+    ///
+    /// The event's `last_cause` has only the text that is logged, and nothing of the answer. A
+    /// process that is killed just then does not call the function, so also watch the metrics.
+    pub fn on_dead(mut self, hook: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.options.on_dead = Some(Arc::new(hook));
         self
     }
 
@@ -115,7 +180,8 @@ impl<S> Worker<S> {
     /// Sets how often an idle worker checks for retries whose delay has passed, and for events that
     /// other processes have stored. The default is 500 ms.
     ///
-    /// The worker starts an event that its own process has stored at once.
+    /// The workers of an inbox share one query, at the shortest of their intervals. A worker starts
+    /// an event that its own process has stored at once.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.options.poll_interval = interval;
         self
@@ -143,13 +209,20 @@ impl<S> Worker<S> {
 
     pub(in crate::inbox) fn into_parts(
         self,
-        layer: Option<&Settings>,
+        layer: Option<&WebhookLayer>,
     ) -> Result<(S, WorkerOptions), ConfigError> {
         let mut options = self.options;
         if let Some(layer) = layer {
-            options.lease = layer.lease;
-            options.handler_timeout = layer.handler_timeout;
+            options.lease = layer.settings().lease;
+            options.handler_timeout = layer.settings().handler_timeout;
+            options.on_outcome = options.on_outcome.or_else(|| layer.outcome_hook().cloned());
         }
+        ConfigError::ensure(
+            layer.is_some() || options.order_by.is_none(),
+            "an event gets its place when it is stored, so call order_by on the layer that \
+             Inbox::receive_only returns, and not on the worker",
+        )
+        .about("order_by")?;
         options.lease = self.lease.unwrap_or(options.lease);
         options.handler_timeout = self.handler_timeout.unwrap_or(options.handler_timeout);
 

@@ -109,6 +109,12 @@ impl Setting {
         Self::endpoint("concurrency", "The maximum number of events handled at the same time [default: 64, or 4096 with --direct]")
             .option("concurrency", "NUMBER")
             .for_every_endpoint(),
+        Self::endpoint("rate", "The most events that start in a period, in all replicas together, such as 50/s")
+            .option("rate", "RATE")
+            .variable("WEBHOOK_RATE"),
+        Self::endpoint("order_by", "Run events with the same key one at a time, in order: a JSON pointer such as /data/customer, or header:NAME")
+            .option("order-by", "KEY")
+            .variable("WEBHOOK_ORDER_BY"),
         Self::endpoint("public_origin", "The origin that the sender calls, for schemes that sign the URL [default: taken from the request]")
             .option("public-origin", "ORIGIN")
             .variable("WEBHOOK_PUBLIC_ORIGIN")

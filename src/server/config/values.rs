@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum_core::BoxError;
 
-use crate::inbox::RetrySchedule;
+use crate::inbox::{OrderKey, Rate, RetrySchedule};
 use crate::scheme::Scheme;
 
 /// A type that [`Config::get`](super::Config::get) can read. A field, an option and a variable all
@@ -89,6 +89,18 @@ impl SettingValue for RetrySchedule {
 }
 
 impl SettingValue for Scheme {
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        Ok(text.parse()?)
+    }
+}
+
+impl SettingValue for Rate {
+    fn parse(text: &str) -> Result<Self, BoxError> {
+        Ok(text.parse()?)
+    }
+}
+
+impl SettingValue for OrderKey {
     fn parse(text: &str) -> Result<Self, BoxError> {
         Ok(text.parse()?)
     }

@@ -26,16 +26,18 @@ const MAX_CONNECTIONS: usize = 8;
 /// - Each statement must see what was committed before it, whatever the server's default is.
 /// - A row that another transaction keeps locked must not hold up the rest of its batch.
 /// - A process that freezes must not keep its rows locked.
-/// - The statistics of a queue are always out of date, so the planner must keep to the indexes.
 /// - An acknowledged event must survive a crash of the server.
 const BEGIN_WRITE: &str = "
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL lock_timeout = 500; SET LOCAL idle_in_transaction_session_timeout = 60000;
-    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;
-    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
 
-const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL jit = off";
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY";
+
+/// The statistics of a queue are always out of date, so the planner must keep to the indexes.
+const USE_INDEXES: &str = "
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+    SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
 
 pub(crate) struct PostgresDatabase {
     connections: Arc<Connections>,
@@ -75,7 +77,19 @@ impl PostgresDatabase {
         Ok((database, format))
     }
 
-    async fn begin_with(&self, begin: &str) -> Result<Box<dyn Transaction>, StoreError> {
+    async fn query(
+        &self,
+        begin: &[&str],
+        query: String,
+        values: Vec<Value<'_>>,
+    ) -> Result<Rows, StoreError> {
+        let mut transaction = self.begin_with(begin).await?;
+        let rows = transaction.run(query, values).await?;
+        transaction.commit().await.map(|()| rows)
+    }
+
+    async fn begin_with(&self, begin: &[&str]) -> Result<Box<dyn Transaction>, StoreError> {
+        let begin = begin.join(";") + "; SET LOCAL jit = off";
         let permit = self
             .permits
             .clone()
@@ -90,7 +104,7 @@ impl PostgresDatabase {
                 connection: Some(connection),
                 permit: None,
             };
-            match within_connect_timeout(transaction.execute(begin.to_owned())).await {
+            match within_connect_timeout(transaction.execute(begin.clone())).await {
                 Ok(()) => {
                     transaction.permit = Some(permit);
                     return Ok(Box::new(transaction));
@@ -110,16 +124,15 @@ impl Database for PostgresDatabase {
     }
 
     fn begin(self: Arc<Self>) -> Reply<'static, Box<dyn Transaction>> {
-        Box::pin(async move { self.begin_with(BEGIN_WRITE).await })
+        Box::pin(async move { self.begin_with(&[BEGIN_WRITE, USE_INDEXES]).await })
     }
 
     fn read(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows> {
-        Box::pin(async move {
-            let mut transaction = self.begin_with(BEGIN_READ).await?;
-            let rows = transaction.run(query, values).await?;
-            transaction.commit().await?;
-            Ok(rows)
-        })
+        Box::pin(async move { self.query(&[BEGIN_READ], query, values).await })
+    }
+
+    fn glance(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows> {
+        Box::pin(async move { self.query(&[BEGIN_READ, USE_INDEXES], query, values).await })
     }
 
     fn upgrade<'a>(

@@ -1,11 +1,19 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use crate::sql::database::Dialect;
+use crate::sql::values::list;
 
 pub(super) const SCHEMA_LOCK: i64 = i64::from_be_bytes(*b"towerwhk");
+const NUMBER_LOCKS: i32 = i32::from_be_bytes(*b"twhk");
+/// Numbers share this many locks, because the server's table of locks is small.
+const LOCK_COUNT: i64 = 256;
 
 pub(super) const DIALECT: Dialect = Dialect {
     now: "(extract(epoch FROM statement_timestamp()) * 1000)::bigint",
     lock: "FOR UPDATE",
     lock_or_skip: "FOR UPDATE SKIP LOCKED",
+    lock_numbers,
     overwrites_deleted: false,
     expiry: |time| format!("to_timestamp(({time}) / 1000.0)"),
     // `IS TRUE` keeps the index on `expires_at` out of the plan.
@@ -14,3 +22,16 @@ pub(super) const DIALECT: Dialect = Dialect {
     // A lock of the session would not work behind a pooler.
     try_lock_schema: || format!("pg_try_advisory_xact_lock({SCHEMA_LOCK})"),
 };
+
+/// It takes the locks in ascending order, so that two transactions cannot deadlock. Several may be
+/// in line for them, so it waits longer than for a row.
+fn lock_numbers(numbers: &[i64], longest_pause: Duration) -> String {
+    let locks = BTreeSet::from_iter(numbers.iter().map(|number| number.rem_euclid(LOCK_COUNT)));
+    let take = |lock| format!("pg_advisory_xact_lock({NUMBER_LOCKS}, {lock})");
+    format!(
+        "SET LOCAL idle_in_transaction_session_timeout = {pause}; SET LOCAL lock_timeout = 4500;
+        SELECT {locks}; SET LOCAL lock_timeout = 500;",
+        pause = longest_pause.as_millis(),
+        locks = list(locks.into_iter().map(take)),
+    )
+}

@@ -1,4 +1,4 @@
-//! The connections to one SQLite file: one that writes, and one that reads.
+//! The connections to one SQLite file: one that writes, and one each for long and short reads.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -33,6 +33,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     // A transaction that writes has locked the whole file.
     lock: "",
     lock_or_skip: "",
+    lock_numbers: |_, _| String::new(),
     overwrites_deleted: true,
     expiry: str::to_owned,
     done_is_live: "+done.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -61,6 +62,7 @@ pub(super) struct SqliteFile {
     /// Writers of this process wait here in order, and not on the file's lock.
     writer: Arc<Mutex<Option<FileConnection>>>,
     reader: Mutex<Option<FileConnection>>,
+    quick_reader: Mutex<Option<FileConnection>>,
 }
 
 type WriterSlot = OwnedMutexGuard<Option<FileConnection>>;
@@ -88,6 +90,7 @@ impl SqliteFile {
             options,
             writer: Arc::default(),
             reader: Mutex::default(),
+            quick_reader: Mutex::default(),
         }
     }
 
@@ -134,6 +137,23 @@ impl SqliteFile {
         Ok((connection, slot))
     }
 
+    async fn read_with(
+        &self,
+        reader: &Mutex<Option<FileConnection>>,
+        query: String,
+        values: Vec<Value<'_>>,
+    ) -> Result<Rows, StoreError> {
+        let mut slot = reader.lock().await;
+        let file = file_id(self.options.get_filename());
+        let mut connection = match slot.take() {
+            Some(connection) if connection.file == file => connection,
+            _ => self.connect().await?,
+        };
+        let rows = fetch(&mut connection.raw, query, values).await?;
+        *slot = Some(connection);
+        Ok(rows)
+    }
+
     /// Other transactions run between its tries.
     async fn empty_log(&self) -> Result<(), StoreError> {
         let deadline = Instant::now() + LOCK_WAIT;
@@ -177,17 +197,11 @@ impl Database for SqliteFile {
     }
 
     fn read(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows> {
-        Box::pin(async move {
-            let mut slot = self.reader.lock().await;
-            let file = file_id(self.options.get_filename());
-            let mut connection = match slot.take() {
-                Some(connection) if connection.file == file => connection,
-                _ => self.connect().await?,
-            };
-            let rows = fetch(&mut connection.raw, query, values).await?;
-            *slot = Some(connection);
-            Ok(rows)
-        })
+        Box::pin(async move { self.read_with(&self.reader, query, values).await })
+    }
+
+    fn glance(self: Arc<Self>, query: String, values: Vec<Value<'_>>) -> Reply<'_, Rows> {
+        Box::pin(async move { self.read_with(&self.quick_reader, query, values).await })
     }
 
     /// To add a column or an index, SQLite reads the whole table. One transaction for all steps
@@ -256,7 +270,7 @@ impl Database for SqliteFile {
             if self.writer.lock().await.is_some() {
                 self.reserve.release_for_checkpoint();
             }
-            for slot in [&self.reader, &*self.writer] {
+            for slot in [&self.reader, &self.quick_reader, &*self.writer] {
                 if let Some(connection) = slot.lock().await.take() {
                     let _ = connection.raw.close().await;
                 }
@@ -329,7 +343,7 @@ impl Transaction for SqliteTransaction {
     }
 }
 
-async fn fetch(
+pub(super) async fn fetch(
     connection: &mut SqliteConnection,
     statement: String,
     values: Vec<Value<'_>>,

@@ -3,7 +3,9 @@
 mod commit;
 mod errors;
 mod file;
+mod memory;
 mod open;
 mod reserve;
 
+pub(crate) use self::memory::MemoryDatabase;
 pub(crate) use self::open::{STORE_SCHEMA, SqliteSource};

@@ -3,7 +3,8 @@
 //!
 //! It reads `WEBHOOK_SECRETS`, `WEBHOOK_INBOX`, `LISTEN`, and `ROLE`: `receive`, `work` or `both`.
 //! An event's body is `poison` to kill the process, or `hopeless` to fail always. Any other event
-//! fails at random, before or after its commit.
+//! fails at random, before or after its commit. While the file `OUTAGE_FILE` exists, it is unavailable.
+//! An event's order key is its id modulo `ORDER_KEYS`, if that is odd.
 
 use std::env;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use sqlx::postgres::PgPoolOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{PgPool, SqlitePool};
 use tokio::net::TcpListener;
-use tower_webhook::inbox::{Inbox, RetrySchedule, Worker};
+use tower_webhook::inbox::{Inbox, OrderKey, RetrySchedule, Worker};
 use tower_webhook::{Delivery, HandlerError, Scheme, WebhookLayer};
 
 const INSERT: &str = "INSERT INTO effects VALUES ($1)";
@@ -69,6 +70,9 @@ impl Pool {
 }
 
 async fn handle(State(pool): State<Pool>, delivery: Delivery) -> Result<(), HandlerError> {
+    if std::fs::exists(env::var("OUTAGE_FILE")?)? {
+        return Err(HandlerError::unavailable("a planned outage"));
+    }
     match &delivery.body()[..] {
         b"poison" => kill_process(getpid(), Signal::KILL)?,
         b"hopeless" => return Err("a planned failure".into()),
@@ -98,9 +102,14 @@ async fn main() -> Result<(), BoxError> {
         .concurrency(64)
         .lease(Duration::from_millis(1500))
         .poll_interval(Duration::from_millis(50));
+    let keys: u64 = env::var("ORDER_KEYS")?.parse()?;
+    let order = OrderKey::from_fn(move |delivery| {
+        let key = delivery.id()?.parse::<u64>().ok()? % keys;
+        (key % 2 == 1).then(|| key.to_string())
+    });
     let route = match env::var("ROLE")?.as_str() {
-        "receive" => handler.route_layer(inbox.receive_only(layer)?),
-        "both" => post_service(inbox.endpoint(layer, worker)?),
+        "receive" => handler.route_layer(inbox.receive_only(layer)?.order_by(order)),
+        "both" => post_service(inbox.endpoint(layer, worker.order_by(order))?),
         _ => {
             inbox.work_only("default", worker)?;
             std::future::pending().await

@@ -1,9 +1,10 @@
 //! An inbox's events and their attempts, as tables and as JSON.
 
 use std::io::{self, Write, stdout};
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use tower_webhook::inbox::{Attempt, Event};
+use tower_webhook::inbox::{Attempt, Event, WaitReason};
 
 use super::output::printable;
 use super::query::Queries;
@@ -35,6 +36,8 @@ pub fn to_json(event: &Event, queries: Queries) -> Value {
         "attempts": event.attempts,
         "next_attempt_at": event.next_attempt_at.map(table::millis),
         "last_cause": event.last_cause.as_deref().map(|cause| queries.apply(cause)),
+        "waits_for": event.waits_for.map(WaitReason::as_str),
+        "behind": event.behind,
     })
 }
 
@@ -62,6 +65,10 @@ pub fn to_json_with_history(event: &Event, attempts: &[Attempt], queries: Querie
             "started_at": table::millis(attempt.started_at),
             "ended_at": attempt.ended_at.map(table::millis),
             "cause": attempt.cause,
+            "status": attempt.status.map(|status| status.as_u16()),
+            "seconds": attempt.duration.map(|duration| duration.as_secs_f64()),
+            "answer": answer(attempt),
+            "free_tries": attempt.free_tries,
         })
     });
     let mut json = to_json(event, queries);
@@ -78,6 +85,7 @@ pub fn print(event: &Event, attempts: &[Attempt]) -> io::Result<()> {
         ("key", event.dedup_key.clone()),
         ("tenant", event.tenant.clone()),
         ("received", Some(table::seconds(event.received_at))),
+        ("waiting", why_waiting(event)),
         ("next attempt", event.next_attempt_at.map(table::seconds)),
     ];
     table::print(
@@ -89,47 +97,97 @@ pub fn print(event: &Event, attempts: &[Attempt]) -> io::Result<()> {
         return Ok(());
     }
     writeln!(stdout())?;
-    let rows = attempts.iter().map(|attempt| {
-        let took = attempt
-            .ended_at
-            .map(|end| end.duration_since(attempt.started_at).unwrap_or_default());
-        let result = match (&attempt.cause, took) {
-            (Some(cause), _) => cause,
-            (None, Some(_)) => "succeeded",
-            (None, None) => "running",
+    let heading = ["attempt", "started", "took", "status", "result"].map(String::from);
+    table::print(
+        [heading]
+            .into_iter()
+            .chain(attempts.iter().map(to_attempt_row)),
+    )?;
+    for attempt in attempts.iter().filter(|attempt| attempt.free_tries > 0) {
+        let (number, tries) = (attempt.number, attempt.free_tries);
+        let tries = if tries == 1 {
+            "1 try".to_owned()
+        } else {
+            format!("{tries} tries")
         };
-        [
-            attempt.number.to_string(),
-            table::seconds(attempt.started_at),
-            took.map_or("-".to_owned(), |took| {
-                humantime::format_duration(took).to_string()
-            }),
-            short(Some(result), RESULT_WIDTH),
-        ]
-    });
-    let heading = ["attempt", "started", "took", "result"].map(String::from);
-    table::print([heading].into_iter().chain(rows))?;
-    print_long_causes(attempts)
+        writeln!(
+            stdout(),
+            "\n{tries} of attempt {number} did not count, because the application was unavailable."
+        )?;
+    }
+    print_texts("cause of", attempts, |attempt| {
+        let is_long = |cause: &String| {
+            cause.contains('\n') || printable(cause).chars().count() > RESULT_WIDTH
+        };
+        attempt.cause.clone().filter(is_long)
+    })?;
+    // The cause of a failure usually quotes the answer.
+    print_texts("answer to", attempts, |attempt| {
+        let cause = attempt.cause.as_deref().unwrap_or_default();
+        answer(attempt).filter(|answer| !cause.contains(answer.trim()))
+    })
 }
 
-/// Prints each cause that does not fit in the table, once for all the attempts that had it.
-fn print_long_causes(attempts: &[Attempt]) -> io::Result<()> {
-    let mut causes: Vec<(&str, Vec<String>)> = Vec::new();
-    for attempt in attempts {
-        let cause = attempt.cause.as_deref().unwrap_or_default();
+fn why_waiting(event: &Event) -> Option<String> {
+    let reason = match event.waits_for? {
+        WaitReason::Resume => "the endpoint is paused",
+        WaitReason::EarlierEvent => "another event with its order key has to end first",
+        WaitReason::Application => "the application is unavailable",
+        WaitReason::Retry => "it has failed, and its retry delay has not passed",
+        WaitReason::Rate => "the endpoint is at the limit of its rate",
+        _ => "it is ready, and no worker has had room for it yet",
+    };
+    let behind = event.behind.map(|id| format!("; it is behind event {id}"));
+    Some(format!("{reason}{}", behind.unwrap_or_default()))
+}
+
+fn answer(attempt: &Attempt) -> Option<String> {
+    Some(String::from_utf8_lossy(attempt.answer.as_ref()?).into_owned())
+}
+
+fn to_attempt_row(attempt: &Attempt) -> [String; 5] {
+    let until_recorded = || attempt.ended_at?.duration_since(attempt.started_at).ok();
+    let took = attempt.duration.or_else(until_recorded);
+    let result = match (&attempt.cause, attempt.ended_at) {
+        (Some(cause), _) => cause,
+        (None, Some(_)) => "succeeded",
+        (None, None) => "running",
+    };
+    let in_words = |took: Duration| humantime::format_duration(took).to_string();
+    [
+        attempt.number.to_string(),
+        table::seconds(attempt.started_at),
+        took.map_or("-".to_owned(), in_words),
+        attempt
+            .status
+            .map_or("-".to_owned(), |status| status.as_str().to_owned()),
+        short(Some(result), RESULT_WIDTH),
+    ]
+}
+
+/// Prints each text once, for all the attempts that had it.
+fn print_texts(
+    title: &str,
+    attempts: &[Attempt],
+    text_of: impl Fn(&Attempt) -> Option<String>,
+) -> io::Result<()> {
+    let mut texts: Vec<(String, Vec<String>)> = Vec::new();
+    for (text, attempt) in attempts
+        .iter()
+        .filter_map(|attempt| Some((text_of(attempt)?, attempt)))
+    {
         let number = attempt.number.to_string();
-        if let Some((_, numbers)) = causes.iter_mut().find(|(known, _)| *known == cause) {
-            numbers.push(number);
-        } else if cause.contains('\n') || printable(cause).chars().count() > RESULT_WIDTH {
-            causes.push((cause, vec![number]));
+        match texts.iter_mut().find(|(known, _)| *known == text) {
+            Some((_, numbers)) => numbers.push(number),
+            None => texts.push((text, vec![number])),
         }
     }
     let mut out = stdout().lock();
-    for (cause, numbers) in causes {
+    for (text, numbers) in texts {
         let plural = if numbers.len() == 1 { "" } else { "s" };
-        writeln!(out, "\ncause of attempt{plural} {}", numbers.join(", "))?;
+        writeln!(out, "\n{title} attempt{plural} {}", numbers.join(", "))?;
         // The indent keeps an application's line from passing for one of ours.
-        for line in cause.lines().filter(|line| !line.trim().is_empty()) {
+        for line in text.lines().filter(|line| !line.trim().is_empty()) {
             writeln!(out, "  {}", printable(&line.trim_end().replace('\t', "  ")))?;
         }
     }

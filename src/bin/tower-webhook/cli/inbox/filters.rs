@@ -86,7 +86,7 @@ pub async fn scopes(inbox: &Inbox) -> Result<Vec<String>, Error> {
     Ok(names.into_iter().collect())
 }
 
-async fn check_scope(inbox: &Inbox, scope: &str) -> Result<(), Error> {
+pub async fn check_scope(inbox: &Inbox, scope: &str) -> Result<(), Error> {
     // Finding all scopes reads every event, and finding one event usually does not.
     if !inbox.list(&Filter::new().scope(scope), 1).await?.is_empty() {
         return Ok(());

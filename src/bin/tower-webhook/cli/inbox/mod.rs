@@ -1,11 +1,12 @@
-//! `inbox`: looks at the events in an inbox, retries, replays or deletes them, and migrates its
-//! tables.
+//! `inbox`: looks at the events in an inbox, retries, replays or deletes them, pauses its queues,
+//! and migrates its tables.
 
 mod change;
 mod filters;
 mod find;
 mod list;
 mod migrate;
+mod pause;
 mod request;
 mod show;
 mod stats;
@@ -26,7 +27,7 @@ pub struct InboxArgs {
 
 #[derive(clap::Subcommand)]
 enum InboxCommand {
-    /// Count the events of each endpoint, by state
+    /// Count the events of each endpoint by state, and say whether they are held back
     Stats(Filters),
     /// List events, oldest first
     List(list::ListArgs),
@@ -40,6 +41,12 @@ enum InboxCommand {
     Replay(change::ChangeArgs),
     /// Delete the events with these ids, or the dead events that match the filters
     Delete(change::ChangeArgs),
+    /// Stop handling an endpoint's events, in every replica
+    ///
+    /// Events are still received and stored. The pause lasts until `resume`, also across restarts.
+    Pause(pause::PauseArgs),
+    /// Handle a paused endpoint's events again
+    Resume(pause::PauseArgs),
     /// Create the tables, or bring them to this release's stored format
     ///
     /// A service does this at start-up. Run it if the service's role may not change tables.
@@ -62,6 +69,8 @@ pub async fn run(args: &InboxArgs, options: &CommonOptions) -> Result<bool, Erro
         InboxCommand::Retry(args) => change::run(&inbox, Change::Retry, args, json).await,
         InboxCommand::Replay(args) => change::run(&inbox, Change::Replay, args, json).await,
         InboxCommand::Delete(args) => change::run(&inbox, Change::Delete, args, json).await,
+        InboxCommand::Pause(args) => pause::run(&inbox, true, args, json).await,
+        InboxCommand::Resume(args) => pause::run(&inbox, false, args, json).await,
         InboxCommand::Migrate(_) => unreachable!("it needs no open inbox"),
     };
     // SQLite then removes the files that it keeps beside the database, if nobody else has it open.

@@ -49,6 +49,13 @@ pub async fn run(inbox: &Inbox, args: &ShowArgs, options: &CommonOptions) -> Res
     for cause in attempts.iter_mut().flat_map(|attempt| &mut attempt.cause) {
         *cause = args.queries.apply(cause).into_owned();
     }
+    for answer in attempts.iter_mut().flat_map(|attempt| &mut attempt.answer) {
+        *answer = args
+            .queries
+            .apply(&String::from_utf8_lossy(answer))
+            .into_owned()
+            .into();
+    }
     if options.json {
         output::json_line(&events::to_json_with_history(
             &event,

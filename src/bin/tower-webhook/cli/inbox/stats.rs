@@ -1,13 +1,14 @@
 //! `inbox stats`.
 
+use std::io::{Write, stdout};
 use std::time::Duration;
 
 use serde_json::json;
-use tower_webhook::inbox::{Inbox, Stats};
+use tower_webhook::inbox::{GateState, Inbox, Stats};
 
 use super::filters::Filters;
 use crate::error::Error;
-use crate::views::output;
+use crate::views::output::{self, printable};
 use crate::views::table;
 
 pub async fn run(inbox: &Inbox, filters: &Filters, as_json: bool) -> Result<bool, Error> {
@@ -26,6 +27,10 @@ pub async fn run(inbox: &Inbox, filters: &Filters, as_json: bool) -> Result<bool
                 "done": stats.done,
                 "dead": stats.dead,
                 "oldest_pending_seconds": stats.oldest_pending_age.map(|age| age.as_secs_f64()),
+                "paused": endpoint.map(|_| stats.paused_at.is_some()),
+                "paused_at": stats.paused_at.map(table::millis),
+                "gate": endpoint.map(|_| stats.gate.as_str()),
+                "gate_since": stats.gate_since.map(table::millis),
             }))?;
         }
         return Ok(true);
@@ -37,6 +42,7 @@ pub async fn run(inbox: &Inbox, filters: &Filters, as_json: bool) -> Result<bool
         "done",
         "dead",
         "oldest pending",
+        "queue",
     ];
     let rows = lines.map(|(endpoint, stats)| {
         let whole = |age: Duration| {
@@ -49,10 +55,41 @@ pub async fn run(inbox: &Inbox, filters: &Filters, as_json: bool) -> Result<bool
             stats.done.to_string(),
             stats.dead.to_string(),
             stats.oldest_pending_age.map_or("-".to_owned(), whole),
+            endpoint.map_or("-", |_| flow(stats)).to_owned(),
         ]
     });
     table::print([heading.map(String::from)].into_iter().chain(rows))?;
+    for sentence in endpoints.iter().filter_map(explain) {
+        writeln!(stdout(), "\n{sentence}")?;
+    }
     Ok(true)
+}
+
+fn flow(stats: &Stats) -> &'static str {
+    match stats.gate {
+        _ if stats.paused_at.is_some() => "paused",
+        GateState::Ramping => "ramping up",
+        gate => gate.as_str(),
+    }
+}
+
+fn explain(stats: &Stats) -> Option<String> {
+    let scope = printable(&stats.scope);
+    if let Some(time) = stats.paused_at.map(table::seconds) {
+        return Some(format!(
+            "{scope} has been paused since {time}. Its events wait for `inbox resume`."
+        ));
+    }
+    let since = table::seconds(stats.gate_since?);
+    match stats.gate {
+        GateState::Closed => Some(format!(
+            "The application of {scope} has been unavailable since {since}. Its events wait until it is back."
+        )),
+        GateState::Ramping => Some(format!(
+            "The application of {scope} has been unavailable or overloaded, so it gets fewer events at once."
+        )),
+        _ => None,
+    }
 }
 
 fn total(endpoints: &[Stats]) -> Stats {

@@ -91,8 +91,8 @@ impl Forwarder {
         metrics::count(&self.scope, answer.as_ref().ok().map(Response::status), 1);
         let response = match answer {
             Ok(answer) => self.pass_on(answer, delivery),
-            Err(NoAnswer { status, cause }) => {
-                let mut response = Response::from(HandlerError::new(cause));
+            Err(NoAnswer { status, error }) => {
+                let mut response = Response::from(error);
                 *response.status_mut() = status;
                 response
             }
@@ -149,9 +149,10 @@ impl Forwarder {
             response.extensions_mut().insert(failure(&answer));
         }
         let content = answer.into_body();
-        if !content.is_cut_off {
+        // An inbox keeps the start of any answer.
+        if !content.is_cut_off || delivery.inbox_id().is_some() {
             *response.body_mut() = content.bytes.into();
-        } else if delivery.inbox_id().is_none() {
+        } else {
             tracing::warn!(
                 scope = &*self.scope,
                 "the application's answer is incomplete or over response_limit, so the sender gets only its status"

@@ -8,9 +8,11 @@ use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::capture_connection;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::time::timeout;
 use tower_service::Service;
+use tower_webhook::HandlerError;
 use tower_webhook::server::SettingValue;
 
 use super::cause;
@@ -90,7 +92,7 @@ pub struct Content {
 pub struct NoAnswer {
     /// What a sender is told.
     pub status: StatusCode,
-    pub cause: String,
+    pub error: HandlerError,
 }
 
 impl Target {
@@ -134,23 +136,24 @@ impl Target {
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.url.0.clone();
         *request.headers_mut() = headers;
-        match timeout(self.timeout, self.exchange(request)).await {
-            Ok(Ok(response)) => Ok(response),
-            Ok(Err(error)) => Err(NoAnswer {
-                status: StatusCode::BAD_GATEWAY,
-                cause: format!(
-                    "the application gave no complete answer: {}",
-                    cause::in_words(error)
-                ),
-            }),
-            Err(_) => Err(NoAnswer {
-                status: StatusCode::GATEWAY_TIMEOUT,
-                cause: format!(
-                    "the application gave no complete answer in {:?}",
-                    self.timeout
-                ),
-            }),
-        }
+        let connection = capture_connection(&mut request);
+        let (status, cause) = match timeout(self.timeout, self.exchange(request)).await {
+            Ok(Ok(response)) => return Ok(response),
+            Ok(Err(error)) => (
+                StatusCode::BAD_GATEWAY,
+                format!(": {}", cause::in_words(error)),
+            ),
+            Err(_) => (
+                StatusCode::GATEWAY_TIMEOUT,
+                format!(" in {:?}", self.timeout),
+            ),
+        };
+        let cause = format!("the application gave no complete answer{cause}");
+        let error = match *connection.connection_metadata() {
+            Some(_) => HandlerError::no_answer(cause),
+            None => HandlerError::unavailable(cause),
+        };
+        Err(NoAnswer { status, error })
     }
 
     pub fn takes_connections(&self) -> impl Future<Output = bool> + use<> {

@@ -1,13 +1,15 @@
 //! Receivers and workers are killed at random, while handlers fail and one event kills every process
-//! that runs it. Each event is sent until it is acknowledged, and then never again.
+//! that runs it. There are outages and pauses too, and half of the events have an order key. Each
+//! event is sent until it is acknowledged, and then never again.
 //!
 //! `CHAOS_EVENTS` sets the size. Run a large one with `--release`.
 
-use std::env;
+use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use fastrand::Rng;
 use system_tests::{Process, Signal, free_port, send_until_acknowledged};
@@ -25,9 +27,11 @@ const HOPELESS: usize = 999;
 /// How many events of the backlog must end before the next kill. If time alone set the pace, a slow
 /// machine would get so many kills that ordinary events used up their attempts.
 const EVENTS_BETWEEN_KILLS: u64 = 100;
+const LATEST_START: &str = "SELECT coalesce(max(started_at), 0) FROM tower_webhook_inbox_attempts";
 
 struct Fleet<'a> {
     database: &'a Database,
+    wave: usize,
     ports: [u16; 4],
     processes: Vec<Process>,
     kills: usize,
@@ -35,10 +39,11 @@ struct Fleet<'a> {
 }
 
 impl<'a> Fleet<'a> {
-    fn start(database: &'a Database) -> Self {
+    fn start(database: &'a Database, wave: usize) -> Self {
         let ports = ROLES.map(|_| free_port());
         let mut fleet = Self {
             database,
+            wave,
             ports,
             processes: Vec::new(),
             kills: 0,
@@ -54,7 +59,14 @@ impl<'a> Fleet<'a> {
             ("WEBHOOK_SECRETS", SECRET),
             ("LISTEN", &format!("127.0.0.1:{}", self.ports[index])),
             ("ROLE", ROLES[index]),
+            // The events of one key are in different waves, so their order is known.
+            ("ORDER_KEYS", &self.wave.to_string()),
+            ("OUTAGE_FILE", self.outage_file().to_str().unwrap()),
         ]))
+    }
+
+    fn outage_file(&self) -> std::path::PathBuf {
+        self.database.folder.path().join("outage")
     }
 
     fn kill_one(&mut self, rng: &mut Rng) {
@@ -89,14 +101,38 @@ fn body(number: usize) -> &'static str {
 async fn every_acknowledged_event_ends_done_or_dead_and_commits_once(database: &Database) {
     let size: usize = env::var("CHAOS_EVENTS").map_or(5000, |size| size.parse().unwrap());
     let inbox = database.inbox().await;
-    database.sql("CREATE TABLE effects (id text)").await;
-    let mut fleet = Fleet::start(database);
+    let rowid = database
+        .postgres
+        .as_ref()
+        .map_or("", |_| ", rowid bigserial");
+    database
+        .sql(&format!("CREATE TABLE effects (id text{rowid})"))
+        .await;
+    let wave = (size / 40).min(2000);
+    let mut fleet = Fleet::start(database, wave);
+    let number = async |query: &str| database.sql(query).await.parse::<u64>().unwrap();
     let start = Instant::now();
     let rng = &mut Rng::with_seed(1);
 
     // One process is killed somewhere in each wave.
-    let wave = (size / 40).min(2000);
+    let mut latest_start = None;
     for first in (0..size).step_by(wave) {
+        match first / wave % 20 {
+            6 => fs::write(fleet.outage_file(), "").unwrap(),
+            10 => fs::remove_file(fleet.outage_file()).unwrap(),
+            14 => assert!(inbox.pause("default").await.unwrap()),
+            // By now every transaction that began before the pause has ended.
+            16 => latest_start = Some(number(LATEST_START).await),
+            18 => {
+                assert_eq!(
+                    Some(number(LATEST_START).await),
+                    latest_start,
+                    "an event ran during a pause"
+                );
+                assert!(inbox.resume("default").await.unwrap());
+            }
+            _ => {}
+        }
         let numbers = first..size.min(first + wave);
         let requests: Vec<_> = numbers
             .map(|number| event(&number.to_string(), body(number)))
@@ -120,6 +156,9 @@ async fn every_acknowledged_event_ends_done_or_dead_and_commits_once(database: &
         load.await.unwrap();
     }
 
+    let _ = fs::remove_file(fleet.outage_file());
+    inbox.resume("default").await.unwrap();
+
     let mut least_open = (u64::MAX, Instant::now());
     let mut open_at_last_kill = size as u64;
     let [done, dead] = loop {
@@ -142,7 +181,6 @@ async fn every_acknowledged_event_ends_done_or_dead_and_commits_once(database: &
         }
     };
 
-    let number = async |query: &str| database.sql(query).await.parse::<u64>().unwrap();
     let attempts = number("SELECT count(*) FROM tower_webhook_inbox_attempts").await;
     let lost =
         number("SELECT count(*) FROM tower_webhook_inbox_attempts WHERE cause LIKE '%was killed%'")
@@ -164,6 +202,21 @@ async fn every_acknowledged_event_ends_done_or_dead_and_commits_once(database: &
     let of_done = "SELECT count(DISTINCT effects.id) FROM effects
         JOIN tower_webhook_inbox ON dedup_key = effects.id WHERE state = 'done'";
     assert_eq!(number(of_done).await, done);
+
+    let mut latest = HashMap::new();
+    for id in database
+        .sql("SELECT id FROM effects ORDER BY rowid")
+        .await
+        .lines()
+    {
+        let id: usize = id.parse().unwrap();
+        if id % wave % 2 == 1 {
+            let before = latest.insert(id % wave, id);
+            assert!(before < Some(id), "{id} succeeded after {before:?}");
+        }
+    }
+    let in_outages = "SELECT count(*) FROM tower_webhook_inbox_attempts WHERE repeats > 0";
+    assert!(number(in_outages).await > 0, "no event met an outage");
 
     let poison =
         format!("SELECT state, attempts FROM tower_webhook_inbox WHERE dedup_key = '{POISON}'");

@@ -73,7 +73,7 @@ async fn it_shows_what_the_inbox_holds(database: &Database) {
     let stats = inbox(database, "stats").out;
     assert_has(
         &stats,
-        "endpoint  pending  running  done  dead  oldest pending\nshop      1        1        1     2     ",
+        "endpoint  pending  running  done  dead  oldest pending  queue\nshop      1        1        1     2     ",
     );
 
     for (filters, expected) in [

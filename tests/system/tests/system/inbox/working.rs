@@ -18,7 +18,7 @@ on_each_backend!(
     each_kind_of_failure_is_retried_and_its_cause_recorded,
     the_delays_are_used_in_order_with_jitter,
     the_longer_of_retry_after_and_the_scheduled_delay_counts,
-    with_the_default_delays_an_event_outlives_a_day_of_429s,
+    with_the_default_delays_an_event_outlives_a_day_of_failures,
     an_event_is_dead_after_its_last_attempt_or_a_permanent_error,
     a_worker_takes_no_more_than_its_concurrency,
     a_worker_takes_no_more_than_its_body_budget,
@@ -139,7 +139,7 @@ async fn the_longer_of_retry_after_and_the_scheduled_delay_counts(database: &Dat
     ] {
         app.begin(id)
             .await
-            .answer((StatusCode::TOO_MANY_REQUESTS, [("retry-after", header)]));
+            .answer((StatusCode::CONFLICT, [("retry-after", header)]));
         let delay = delay(&app, &app.wait_for(id, State::Pending).await).await;
         assert!(hours.contains(&(delay.as_secs() / 3600)), "{id}: {delay:?}");
     }
@@ -149,10 +149,10 @@ async fn the_longer_of_retry_after_and_the_scheduled_delay_counts(database: &Dat
     assert!(delay(&app, &app.wait_for("error", State::Pending).await).await >= HOUR);
 }
 
-async fn with_the_default_delays_an_event_outlives_a_day_of_429s(database: &Database) {
+async fn with_the_default_delays_an_event_outlives_a_day_of_failures(database: &Database) {
     let retries = RetrySchedule::default();
     let mut app = App::with(database, layer(), |worker| worker.retries(retries)).await;
-    let busy = || (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]);
+    let busy = || (StatusCode::CONFLICT, [("retry-after", "0")]);
     app.begin("a").await.answer(busy());
     let mut lifetime = Duration::ZERO;
     for attempt in 2..=9 {

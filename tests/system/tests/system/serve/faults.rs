@@ -6,6 +6,8 @@ use std::thread;
 
 use axum::response::IntoResponse;
 use http::StatusCode;
+use serde_json::json;
+use system_tests::until;
 
 use super::rig::*;
 use crate::support::*;
@@ -72,17 +74,25 @@ fn in_direct_mode_nonsense_is_not_acknowledged() {
 }
 
 #[test]
-fn an_event_waits_for_an_application_that_is_down_and_survives_as_dead() {
+fn an_event_waits_for_an_application_that_is_down_and_keeps_its_attempts() {
     let (site, mut app) = (Site::new(), App::accepting());
     app.stop();
     let gateway = site.forward(&app, "--retries 1ms");
     assert_eq!(gateway.send("a", "{}"), 200);
-    site.wait_until("dead", 1);
-    assert_has(&site.inbox("list")["last_cause"], "Connection refused");
+    let shown = until("it has been tried twice", || {
+        let shown = site.inbox("show 1");
+        let has_ended = shown["state"] == "pending";
+        (has_ended && shown["history"][0]["free_tries"].as_u64() >= Some(2)).then_some(shown)
+    });
+    assert_has(&shown["last_cause"], "Connection refused");
+    assert_eq!(
+        [&shown["attempts"], &shown["history"][0]["status"]],
+        [&json!(0), &json!(null)]
+    );
     app.restart();
-    site.inbox("retry 1");
     site.wait_until("done", 1);
     assert_eq!(app.seen().len(), 1);
+    assert_eq!(header(&app.seen()[0], "webhook-attempt"), "1");
 }
 
 #[test]
@@ -112,9 +122,7 @@ fn an_application_that_hangs_gets_its_time_and_no_more_than_the_concurrency() {
 #[test]
 fn retry_after_never_shortens_the_next_delay() {
     let site = Site::new();
-    let app = App::start(|_| {
-        Some((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response())
-    });
+    let app = App::start(|_| Some((StatusCode::CONFLICT, [("retry-after", "0")]).into_response()));
     let gateway = site.forward(&app, "--retries 1h");
     assert_eq!(gateway.send("a", "{}"), 200);
     app.wait_for(1);

@@ -31,8 +31,9 @@ fn failure_at(url: &str, body: &str, settings: &[(&str, &str)]) -> String {
         settings,
     );
     assert_eq!(gateway.send("a", body), 200);
-    site.wait_until("dead", 1);
-    cause(&site)
+    system_tests::until("it has failed", || {
+        Some(site.inbox("list")["last_cause"].as_str()?.to_owned())
+    })
 }
 
 /// An application that answers as soon as a request begins, and closes without reading it.

@@ -4,6 +4,7 @@ mod chaos;
 mod config;
 mod connections;
 mod faults;
+mod flow;
 mod forwarding;
 mod operating;
 mod receivers;

@@ -105,17 +105,9 @@ fn with_the_defaults_a_clerk_event_outlasts_a_minute_of_429s_and_svix_verifies_i
     app.wait_for("\" 429 ");
     std::thread::sleep(Duration::from_secs(60));
 
-    // The attempts were after 0, 5 and 35 s. The next is five minutes later, so the test calls it forward.
-    let waiting = until("the third attempt has failed", || {
-        Some(site.inbox("list"))
-            .filter(|event| event["state"] != "running" && event["attempts"].as_u64() >= Some(3))
-    });
-    assert_eq!(
-        (&waiting["state"], &waiting["attempts"]),
-        (&"pending".into(), &3.into())
-    );
-    assert_eq!(app.log().matches("\" 429 ").count(), 3);
-    site.inbox("retry 1");
+    // The tries were after 0, 1, 3, 7, 15, 31 and 60 s.
+    assert!(app.log().matches("\" 429 ").count() <= 7, "{}", app.log());
     assert_eq!(app.wait_for("handled "), EVENT);
     site.wait_until("done", 1);
+    assert_eq!(site.inbox("list")["attempts"], 1);
 }
