@@ -232,7 +232,7 @@ async fn sizes() {
 fn main() {
     allow_many_connections();
     let only = env::var("ONLY").unwrap_or_default();
-    let subjects = [subjects::build("subject"), subjects::build_released()];
+    let subjects = [subjects::build("subject"), subjects::build_released_store()];
     println!(
         "| | connections | p99, ms | handled a second | refused | released: a second | refused | ratio |"
     );

@@ -1,5 +1,6 @@
 //! What the `inbox` benchmark sends its load to: axum on one thread, with an inbox at the URL of its
-//! first argument. With `work` as its second it runs a worker too, with the default options.
+//! first argument. With `work` as its second it runs a worker too, with the default options. With
+//! `order`, the worker orders the events by their header `x-key`.
 //!
 //! `GET /settle/N` answers when N events have been handled, and recorded as done.
 
@@ -33,14 +34,18 @@ async fn settle(AppState(inbox): AppState<Inbox>, Path(count): Path<i64>) {
     }
 }
 
-async fn serve(url: &str, works: bool) {
+async fn serve(url: &str, mode: &str) {
     let workload = Workload::USUAL;
     let layer = WebhookLayer::builder(workload.scheme()).secrets(workload.secrets());
     let layer = layer.body_limit(25 << 20).build().unwrap();
     let inbox = Inbox::connect(url).await.unwrap();
-    let route = match works {
-        true => post_service(inbox.endpoint(layer, Worker::new(post(handle))).unwrap()),
-        false => post(handle).route_layer(inbox.receive_only(layer).unwrap()),
+    let mut worker = Worker::new(post(handle));
+    if mode == "order" {
+        worker = worker.order_by("header:x-key".parse().unwrap());
+    }
+    let route = match mode {
+        "work" | "order" => post_service(inbox.endpoint(layer, worker).unwrap()),
+        _ => post(handle).route_layer(inbox.receive_only(layer).unwrap()),
     };
     let app = Router::new()
         .route("/webhooks", route)
@@ -55,5 +60,5 @@ async fn serve(url: &str, works: bool) {
 
 fn main() {
     let arguments: Vec<String> = env::args().collect();
-    runtime().block_on(serve(&arguments[1], arguments[2] == "work"));
+    runtime().block_on(serve(&arguments[1], &arguments[2]));
 }

@@ -26,11 +26,16 @@ pub fn build_command_line() -> PathBuf {
 }
 
 /// `examples/subject.rs` against the released library.
-pub fn build_released() -> PathBuf {
+pub fn build_released_store() -> PathBuf {
     let released = Released::check_out();
     released.add(
         "benches/examples/subject.rs",
         include_str!("../examples/subject.rs"),
     );
     released.example("benchmarks", "subject", "release")
+}
+
+/// The release's own `examples/inbox_subject.rs`.
+pub fn build_released_inbox() -> PathBuf {
+    Released::check_out().example("benchmarks", "inbox_subject", "release")
 }

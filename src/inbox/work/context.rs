@@ -56,6 +56,8 @@ pub(super) struct Flow {
     pub(super) is_paused: bool,
     /// The rate, or an error of the database, keeps the worker from taking events until then.
     pub(super) not_before: Option<Instant>,
+    /// How many events the next transaction may take, unless the worker is idle until that time.
+    pub(super) batch: Option<(usize, Instant)>,
     /// The tenant that has had the last turn.
     pub(super) last_tenant: String,
     /// The gate has opened, and the events that waited for it have yet to be made ready.

@@ -19,7 +19,11 @@ use crate::inbox::scopes::Standing;
 use crate::inbox::stop::Phase;
 use crate::sql::{TRANSACTION_LIMIT, in_time};
 
-const TAKEN_AT_ONCE: usize = 512;
+/// A worker that has been idle takes this many events, and then twice as many with each transaction.
+/// An application that cannot take a backlog has then said so before it gets most of it.
+const FIRST_BATCH: usize = 4;
+const LARGEST_BATCH: usize = 512;
+const IDLE_AFTER: Duration = Duration::from_secs(1);
 /// Large bodies get more time, so that a slow link cannot keep them from ever being taken.
 const SLOWEST_BYTES_A_SECOND: u64 = 256 << 10;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
@@ -85,16 +89,21 @@ pub(super) async fn take(context: &Arc<WorkerContext>) -> Result<Vec<JoinHandle<
         };
         allowance = Some(rate.allowance(used.now, used.used_until));
     }
-    let allowed = allowance.as_ref().map_or(TAKEN_AT_ONCE, |it| it.events());
+    let now = context.alarm.clock.now();
+    let batch = context.flow.lock().batch.filter(|(_, until)| now < *until);
+    let batch = batch.map_or(FIRST_BATCH, |(events, _)| events);
+    let allowed = allowance.as_ref().map_or(batch, |it| it.events());
     let wanted = TakeRequest {
         scope,
-        limit: slots.free().min(TAKEN_AT_ONCE).min(allowed),
+        limit: slots.free().min(batch).min(allowed),
         delays: options.retries.0.len(),
         takes_suspects: slots.takes_suspects(),
         lease: options.lease,
         keep_done: options.keep_done,
     };
     let mut ready = in_time(find(context, &mut transaction, &wanted)).await?;
+    let batch = (ready.len() * 2).clamp(batch, LARGEST_BATCH);
+    context.flow.lock().batch = Some((batch, now + IDLE_AFTER));
 
     let mut reserved = HashMap::default();
     let mut bytes = 0;

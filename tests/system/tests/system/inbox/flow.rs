@@ -115,18 +115,16 @@ async fn a_backlog_of_one_tenant_does_not_delay_another(database: &Database) {
     assert_eq!(turns, ["zeta", "able", "big", "able", "big", "big"]);
     app.inbox.shutdown(Duration::ZERO).await;
 
-    // Room for many events at once is shared too, and none of it stays unused.
-    fill(
-        database,
-        (0..100)
-            .map(|number| format!("other-{number}"))
-            .chain(["small-1".into()]),
-    )
-    .await;
-    let mut app = App::with(database, with_tenants(), |worker| worker.concurrency(9)).await;
-    let runs = app.runs.take(9).await;
+    // Room for several events at once is shared too, and none of it stays unused.
+    fill(database, (0..100).map(|number| format!("other-{number}"))).await;
+    app.inbox
+        .delete(&Filter::new().tenant("able"))
+        .await
+        .unwrap();
+    let mut app = App::with(database, with_tenants(), |worker| worker.concurrency(12)).await;
+    let runs = app.runs.take(12).await;
     let count = |name| runs.iter().filter(|run| tenant(run) == name).count();
-    assert_eq!(["able", "big", "other", "small"].map(count), [1, 4, 3, 1]);
+    assert_eq!(["big", "other"].map(count), [6, 6]);
 }
 
 async fn tenants_that_only_wait_do_not_hide_one_that_is_ready(database: &Database) {
@@ -153,7 +151,7 @@ async fn idle_queues_share_their_round_trips() {
     let proxy = Proxy::to(database.postgres.as_ref().unwrap().port);
     let inbox = Inbox::connect(&proxy.url(&database.url)).await.unwrap();
     let start = |number: usize| {
-        let layer = layer().scope(&format!("queue {number}"));
+        let layer = layer().scope(format!("queue {number}"));
         App::on(inbox.clone(), layer, |worker| {
             worker.poll_interval(Duration::from_millis(500))
         })

@@ -131,7 +131,7 @@ fn an_outage_far_longer_than_all_delays_kills_none_of_10_000_events(database: Da
 }
 
 fn an_application_that_takes_four_at_once_gets_few_requests_too_many(database: Database) {
-    const EVENTS: usize = 300;
+    const EVENTS: usize = 1000;
     let requests = Arc::new(AtomicUsize::new(0));
     let (count, room) = (requests.clone(), Arc::new(tokio::sync::Semaphore::new(4)));
     let url = serve(Router::new().fallback(async move || {
@@ -197,7 +197,7 @@ fn a_person_pauses_an_endpoint_and_sees_why_each_event_waits() {
         Some(
             (
                 StatusCode::CREATED,
-                "thanks\x1b[2J, see https://shop.example/orders?token=hidden",
+                "thanks\x1b[2J, see https://shop.example/orders?token=private",
             )
                 .into_response(),
         )
@@ -262,7 +262,7 @@ fn a_person_pauses_an_endpoint_and_sees_why_each_event_waits() {
     let shown = pair.inbox("show 3").out;
     assert_has(&shown, "201     succeeded\n\nanswer to attempt 1\n  thanks");
     assert!(
-        !shown.contains('\x1b') && !format!("{shown}{attempt}").contains("hidden"),
+        !shown.contains('\x1b') && !format!("{shown}{attempt}").contains("private"),
         "{shown}"
     );
 }

@@ -1,96 +1,30 @@
 //! The inbox on each backend: its rate beside the released commit's Postgres store, its delay when
-//! idle, what taking an event costs under a backlog, and its memory. It needs Linux, Postgres,
-//! PgBouncer, the repository's history, and 5 GB in the temporary folder.
+//! idle, what taking an event costs under a backlog, its memory, and the cost of flow control. It
+//! needs Linux, Postgres, PgBouncer, the repository's history, and 5 GB in the temporary folder.
 //!
-//! `ONLY` picks a part: `rate`, `delay`, `backlog` or `memory`, and perhaps a backend, as in "rate Sqlite".
+//! `ONLY` picks a part: `rate`, `delay`, `backlog`, `memory`, `order`, `blocked`, `tenant` or `idle`,
+//! and perhaps a backend, as in "rate Sqlite".
 
-use std::convert::Infallible;
+mod flow;
+mod rig;
+
 use std::env;
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::path::Path;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use benchmarks::workload::Workload;
 use benchmarks::{median, memory_kib, runtime, subjects};
-use futures_util::future::join_all;
-use http::{Request, Response};
-use system_tests::{PgBouncer, Postgres, Process, allow_many_connections, send_all};
-use tokio::sync::mpsc;
-use tower::util::BoxCloneService;
-use tower::{Layer, ServiceExt, service_fn};
+use system_tests::{allow_many_connections, send_all};
+use tower::ServiceExt;
+use tower_webhook::Body;
 use tower_webhook::inbox::{Inbox, Worker};
-use tower_webhook::{Body, WebhookLayer};
 
-const CONNECTIONS: usize = 256;
-const REQUESTS: usize = 12_800;
-const ROUNDS: usize = 9;
+use self::rig::*;
+
 const BACKLOGS: [usize; 2] = [100_000, 1_000_000];
-
-#[derive(Clone, Copy, Debug)]
-enum Backend {
-    Sqlite,
-    Postgres,
-    PgBouncer,
-}
-
-/// A new database's URL, and what must live for as long as it is used.
-fn database(backend: Backend) -> (String, Box<dyn Send>) {
-    match backend {
-        Backend::Sqlite => {
-            let folder = tempfile::tempdir().unwrap();
-            (
-                format!("sqlite://{}/inbox.db", folder.path().display()),
-                Box::new(folder),
-            )
-        }
-        Backend::Postgres => {
-            let postgres = Postgres::start(&[]);
-            (postgres.url(), Box::new(postgres))
-        }
-        Backend::PgBouncer => {
-            let postgres = Postgres::start(&[]);
-            let pooler = PgBouncer::start(&postgres);
-            (pooler.url(), Box::new((pooler, postgres)))
-        }
-    }
-}
-
-fn spawn(subject: &Path, url: &str, mode: &str) -> (Process, u16) {
-    let mut process = Process::spawn(Command::new(subject).args([url, mode]));
-    let port = process.wait_for("listening on port ").parse().unwrap();
-    (process, port)
-}
-
-/// Waits until the subject has handled so many events.
-fn settle(port: u16, events: usize) {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    write!(stream, "GET /settle/{events} HTTP/1.0\r\n\r\n").unwrap();
-    stream.read_to_end(&mut Vec::new()).unwrap();
-}
-
-/// Starts a subject, and gives what sends it one round and tells its events a second.
-fn start(subject: &Path, backend: Backend, mode: &'static str) -> impl FnMut() -> f64 + use<> {
-    let (url, servers) = database(backend);
-    let (process, port) = spawn(subject, &url, mode);
-    let mut sent = 0;
-    move || {
-        let _running = (&process, &servers);
-        let answers = send_all(port, &Workload::USUAL.requests(REQUESTS), CONNECTIONS);
-        assert_eq!(answers.count(200) + answers.count(204), REQUESTS);
-        let answered = Instant::now();
-        sent += REQUESTS;
-        if mode == "work" {
-            settle(port, sent);
-        }
-        REQUESTS as f64 / (answers.elapsed + answered.elapsed()).as_secs_f64()
-    }
-}
 
 fn rates(backends: impl Iterator<Item = Backend>) {
     let subject = subjects::build("inbox_subject");
-    let released = subjects::build_released();
+    let released = subjects::build_released_store();
     println!(
         "| inbox | stored a second | ratio | stored and handled a second | ratio | released store |"
     );
@@ -124,22 +58,6 @@ fn rates(backends: impl Iterator<Item = Backend>) {
     }
 }
 
-fn layer() -> WebhookLayer {
-    WebhookLayer::new(Workload::USUAL.scheme(), Workload::USUAL.secrets()).unwrap()
-}
-
-type Handler = BoxCloneService<Request<Body>, Response<Body>, Infallible>;
-
-/// A handler that tells when it starts.
-fn handler() -> (Handler, mpsc::UnboundedReceiver<Instant>) {
-    let (sender, starts) = mpsc::unbounded_channel();
-    let handler = service_fn(move |_| {
-        let _ = sender.send(Instant::now());
-        async { Ok(Response::default()) }
-    });
-    (handler.boxed_clone(), starts)
-}
-
 /// Milliseconds from the answer to the handler's start, for events that come one at a time.
 async fn delay(backend: Backend) {
     let (url, _servers) = database(backend);
@@ -163,43 +81,10 @@ async fn delay(backend: Backend) {
     println!("{backend:?}, from the answer to the handler: median {median:.2} ms, p99 {p99:.2} ms");
 }
 
-async fn fill(url: &str, events: usize) {
-    let inbox = Inbox::connect(url).await.unwrap();
-    let endpoint = inbox.receive_only(layer()).unwrap().layer(handler().0);
-    for _ in 0..events / 1000 {
-        let requests = Workload::USUAL.requests(1000).into_iter();
-        let answers = requests.map(|request| endpoint.clone().oneshot(request.map(Body::from)));
-        for Ok(answer) in join_all(answers).await {
-            assert_eq!(answer.status(), 200);
-        }
-    }
-    inbox.shutdown(Duration::from_secs(5)).await;
-}
-
-/// The median of the milliseconds between two events, for a worker that takes one at a time.
-async fn time_to_take(url: &str) -> f64 {
-    let (handler, mut starts) = handler();
-    let inbox = Inbox::connect(url).await.unwrap();
-    inbox
-        .work_only("default", Worker::new(handler).concurrency(1))
-        .unwrap();
-    let mut times = Vec::new();
-    while times.len() < 200 {
-        times.push(starts.recv().await.unwrap());
-    }
-    inbox.shutdown(Duration::from_secs(5)).await;
-    median(
-        times
-            .windows(2)
-            .map(|pair| (pair[1] - pair[0]).as_secs_f64() * 1e3)
-            .collect(),
-    )
-}
-
 async fn backlog(backend: Backend) {
     let databases = BACKLOGS.map(|_| database(backend));
     for ((url, _), events) in databases.iter().zip(BACKLOGS) {
-        fill(url, events).await;
+        fill(url, layer(), events, None).await;
     }
     let mut rounds = Vec::new();
     for _ in 0..15 {
@@ -260,5 +145,17 @@ fn main() {
         if is_wanted("memory", backend) {
             memory(backend);
         }
+        if is_wanted("order", backend) {
+            flow::rates(backend);
+        }
+        if is_wanted("blocked", backend) {
+            runtime().block_on(flow::blocked_key(backend));
+        }
+        if is_wanted("tenant", backend) {
+            runtime().block_on(flow::tenant(backend));
+        }
+    }
+    if is_wanted("idle", Backend::Postgres) {
+        runtime().block_on(flow::idle_queues());
     }
 }
