@@ -14,6 +14,7 @@ from_row!(Progress {
     earlier_attempts,
     lost_attempts,
     free_tries,
+    is_singled_out,
     is_ordered
 });
 
@@ -21,7 +22,8 @@ from_row!(Progress {
 pub(super) fn progress(format: Format) -> String {
     format!(
         "state, attempts, earlier_attempts, lost_attempts, coalesce({free_tries}, 0) AS free_tries,
-        {order_key} IS NOT NULL AS is_ordered",
+        {order_key} IS NOT NULL AS is_ordered, (CAST({remark} AS text) = 'singled_out') IS TRUE AS is_singled_out",
+        remark = format.or_null("remark"),
         free_tries = format.or_null("free_tries"),
         order_key = format.or_null("order_key"),
     )
@@ -157,6 +159,7 @@ fn update(dialect: &Dialect, format: Format, moved: &[Moved]) -> String {
 fn values(Transition { progress, due }: &Transition) -> [String; 7] {
     let delay = due.delay().map(|delay| delay.as_millis().to_string());
     let remark = match due {
+        _ if progress.is_singled_out => "'singled_out'",
         Due::AtLatestIn(_) => "'unavailable'",
         Due::In(_) | Due::InItsTurn => "NULL",
     };

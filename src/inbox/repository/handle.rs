@@ -34,7 +34,7 @@ pub(super) enum Format {
 }
 
 impl Format {
-    /// Reads a number from a column that format 1 lacks.
+    /// Reads a column that format 1 lacks. There it has the type of a number.
     pub(super) fn or_null(self, column: &'static str) -> &'static str {
         match self {
             Self::One => "CAST(NULL AS bigint)",

@@ -12,6 +12,8 @@ use crate::backend::{Key, StoreError};
 use crate::inbox::transition::{Progress, Ticket, Trigger};
 use crate::sql::{Dialect, Value, list, row};
 
+const PROBE_CANDIDATES: usize = 500;
+
 /// What a worker asks for.
 pub(crate) struct TakeRequest<'a> {
     pub(crate) scope: &'a str,
@@ -106,8 +108,8 @@ row! {
     pub(crate) struct StoredRequest {
         pub(crate) key: Key,
         pub(crate) retention: Duration,
-        /// How long ago the event's previous run ended, if that got 502 or 503.
-        pub(crate) since_busy: Option<Duration>,
+        /// How long ago the event's previous run ended, if that found the application unavailable.
+        pub(crate) since_trouble: Option<Duration>,
         /// These are missing if someone has deleted the request's row. The attempt then fails.
         pub(crate) head: Option<String>,
         pub(crate) body: Option<Bytes>,
@@ -129,10 +131,11 @@ impl InboxTransaction {
         wanted: &TakeRequest<'_>,
     ) -> Result<Vec<ReadyEvent>, StoreError> {
         let dialect = self.0.dialect();
+        // In `WHERE`, SQLite would test the pause for each event of the backlog.
         let query = format!(
             "SELECT {columns} FROM tower_webhook_inbox AS event WHERE state = 'pending' AND scope = ? AND {is_ready}
-                AND (SELECT paused_at FROM tower_webhook_inbox_queues AS queue WHERE queue.scope = ?) IS NULL
-            ORDER BY due_at LIMIT {limit} {lock}",
+            ORDER BY due_at
+            LIMIT CASE WHEN (SELECT paused_at FROM tower_webhook_inbox_queues WHERE scope = ?) IS NULL THEN {limit} ELSE 0 END {lock}",
             columns = wanted.columns(dialect),
             is_ready = wanted.is_ready(dialect),
             limit = wanted.limit,
@@ -141,6 +144,33 @@ impl InboxTransaction {
         self.0
             .fetch(query, vec![Value::text(wanted.scope); 2])
             .await
+    }
+
+    /// Finds and locks the event that has been tried least, among the oldest or the newest that are
+    /// ready.
+    pub(crate) async fn find_probe(
+        &mut self,
+        wanted: &TakeRequest<'_>,
+        is_newest: bool,
+    ) -> Result<Option<ReadyEvent>, StoreError> {
+        let dialect = self.0.dialect();
+        let query = format!(
+            "SELECT {columns} FROM tower_webhook_inbox AS event WHERE state || '' = 'pending' AND (due_at <= {now}) IS TRUE AND id = (
+                SELECT id FROM (
+                    SELECT id, attempts + coalesce(free_tries, 0) AS tries, due_at FROM tower_webhook_inbox
+                    WHERE state = 'pending' AND scope = ? AND {is_ready} ORDER BY due_at {direction} LIMIT {PROBE_CANDIDATES}) AS candidate
+                ORDER BY tries, due_at {direction} LIMIT 1) {lock}",
+            columns = wanted.columns(dialect),
+            now = dialect.now,
+            is_ready = wanted.is_ready(dialect),
+            direction = if is_newest { "DESC" } else { "ASC" },
+            lock = dialect.lock_or_skip,
+        );
+        Ok(self
+            .0
+            .fetch(query, vec![Value::text(wanted.scope)])
+            .await?
+            .pop())
     }
 
     /// Takes events that [`find_ready`](Self::find_ready) has found in this transaction, and
@@ -168,8 +198,8 @@ impl InboxTransaction {
         let query = format!(
             "SELECT {columns}, key, retention, head, body,
                 CASE WHEN attempts + coalesce(free_tries, 0) > 0 THEN (
-                    SELECT CASE WHEN status IN (502, 503) THEN {now} - ended_at END FROM tower_webhook_inbox_attempts AS attempt
-                    WHERE attempt.event_id = id ORDER BY number DESC LIMIT 1) END AS since_busy
+                    SELECT CASE WHEN coalesce(status, 503) IN (429, 502, 503, 504) THEN {now} - ended_at END FROM tower_webhook_inbox_attempts AS attempt
+                    WHERE attempt.event_id = id ORDER BY number DESC LIMIT 1) END AS since_trouble
             FROM tower_webhook_inbox LEFT JOIN tower_webhook_inbox_requests ON event_id = id WHERE id IN ({ids})",
             columns = RunningEvent::columns(),
         );

@@ -30,6 +30,9 @@ pub(crate) struct Progress {
     pub(super) lost_attempts: u32,
     /// How many runs since the last attempt did not count, because the application was unavailable.
     pub(super) free_tries: u32,
+    /// It has found the application unavailable while other events succeeded. That is its own fault,
+    /// so its further failures do not slow down the queue.
+    pub(super) is_singled_out: bool,
     /// Whether it has an order key.
     pub(super) is_ordered: bool,
 }
@@ -117,6 +120,7 @@ pub(crate) struct Failure {
     /// When the next run is due, if there is to be one.
     pub(super) retry: Option<Due>,
     pub(super) charge: Charge,
+    pub(super) is_singled_out: bool,
 }
 
 /// What a failure costs its event.
@@ -143,6 +147,7 @@ impl Progress {
             (Redelivered, Dead) | (Retried, Pending | Dead) | (Replayed, Done) => {
                 next.earlier_attempts = self.attempts;
                 next.lost_attempts = 0;
+                next.is_singled_out = false;
                 match self.is_ordered {
                     true => (Pending, Due::InItsTurn),
                     false => (Pending, Due::NOW),
@@ -173,7 +178,7 @@ impl Progress {
                     _ if !has_lease => return None,
                     _ if key_is_done => (Done, Due::In(keep_done)),
                     AttemptEnd::Failed(failure) => {
-                        next = self.charged(failure.charge);
+                        next = self.charged(failure);
                         failure.retry.map_or((Dead, Due::NOW), |due| (Pending, due))
                     }
                     AttemptEnd::CutOff => {
@@ -192,8 +197,8 @@ impl Progress {
         Some(Transition { progress, due })
     }
 
-    fn charged(self, charge: Charge) -> Self {
-        let (attempts, lost_attempts, free_tries) = match charge {
+    fn charged(self, failure: &Failure) -> Self {
+        let (attempts, lost_attempts, free_tries) = match failure.charge {
             Charge::Attempt => (self.attempts, 0, 0),
             Charge::LostAttempt => (self.attempts, self.lost_attempts + 1, 0),
             Charge::Nothing => (self.attempts - 1, 0, self.free_tries.saturating_add(1)),
@@ -202,6 +207,7 @@ impl Progress {
             attempts,
             lost_attempts,
             free_tries,
+            is_singled_out: failure.is_singled_out,
             ..self
         }
     }
@@ -247,6 +253,7 @@ impl Failure {
             detail: error.detail.clone(),
             retry: retry.filter(|_| !error.is_permanent).map(with_wish),
             charge,
+            is_singled_out: false,
         }
     }
 
@@ -259,6 +266,7 @@ impl Failure {
             detail: None,
             retry: delay.map(|delay| if is_first { Due::NOW } else { Due::In(delay) }),
             charge: Charge::LostAttempt,
+            is_singled_out: event.is_singled_out,
         }
     }
 

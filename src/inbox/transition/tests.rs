@@ -18,6 +18,7 @@ fn event(state: State) -> Progress {
         earlier_attempts: 1,
         lost_attempts: 1,
         free_tries: 0,
+        is_singled_out: false,
         is_ordered: false,
     }
 }

@@ -59,13 +59,17 @@ impl AttemptTask {
         if let Some(origin) = context.access.origins.remove(request.key) {
             span.follows_from(&origin);
         }
-        let (since_busy, start) = (request.since_busy, context.alarm.clock.now());
+        let (since_trouble, start) = (request.since_trouble, context.alarm.clock.now());
         let mut answer = AnswerRecord::default();
         let (end, delivery) = self.handle(request, &mut answer).instrument(span).await;
         let (ending, error) = match end {
             HandlerEnd::Returned(result) => {
-                let since_busy = since_busy.map(|time| time + (context.alarm.clock.now() - start));
-                (self.judge(result.as_ref().err(), since_busy), result.err())
+                let since_trouble =
+                    since_trouble.map(|time| time + (context.alarm.clock.now() - start));
+                (
+                    self.judge(result.as_ref().err(), since_trouble),
+                    result.err(),
+                )
             }
             HandlerEnd::CutOff => (AttemptEnd::CutOff, None),
             HandlerEnd::LeaseEnding => {
@@ -140,29 +144,38 @@ impl AttemptTask {
     }
 
     /// Tells the gate, and frees the handler's slot.
-    fn judge(&mut self, error: Option<&HandlerError>, since_busy: Option<Duration>) -> AttemptEnd {
+    fn judge(
+        &mut self,
+        error: Option<&HandlerError>,
+        since_trouble: Option<Duration>,
+    ) -> AttemptEnd {
         let context = &*self.context;
         let run = EndedRun {
             id: self.event.id,
             progress: self.event.progress,
             error,
             is_probe: self.slot.is_probe,
-            since_busy,
+            since_trouble,
         };
         let (now, concurrency) = (context.alarm.clock.now(), context.slots.concurrency());
         // Held throughout, so that the worker takes no event before it knows that the gate has opened.
         let mut flow = context.flow.lock();
-        let (was_closed, ending, is_closed) = self.slot.end_handler(|gate, others| {
-            let was_closed = gate.is_closed();
-            let ending = run.judge(gate, [others, concurrency], &context.options.retries, now);
-            (was_closed, ending, gate.is_closed())
-        });
-        flow.has_news |= error.is_none_or(|error| error.trouble.is_some());
-        flow.has_reopened |= was_closed && !is_closed;
+        let (ending, [was_closed, is_closed, is_first_success]) =
+            self.slot.end_handler(|gate, others| {
+                let (was_closed, is_first_success) =
+                    (gate.is_closed(), error.is_none() && !gate.has_succeeded());
+                let ending = run.judge(gate, [others, concurrency], &context.options.retries, now);
+                (ending, [was_closed, gate.is_closed(), is_first_success])
+            });
+        flow.has_news |= was_closed || error.is_none_or(|error| error.trouble.is_some());
+        // The outage may have been before this process started.
+        if was_closed && !is_closed || is_first_success {
+            flow.has_reopened = true;
+            context.alarm.set(Duration::ZERO);
+        }
         drop(flow);
         let scope = &*context.scope;
         if was_closed && !is_closed {
-            context.alarm.set(Duration::ZERO);
             tracing::info!(scope, "the application takes events again");
         } else if is_closed && !was_closed {
             tracing::warn!(

@@ -39,10 +39,6 @@ impl RetrySchedule {
         let fraction = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
         Some(self.0.get(failures)?.mul_f64(1.0 + JITTER * fraction))
     }
-
-    pub(super) fn last(&self) -> Duration {
-        self.0.last().copied().unwrap_or_default()
-    }
 }
 
 impl Default for RetrySchedule {

@@ -171,7 +171,16 @@ async fn find(
     }
     context.alarm.set(Duration::ZERO);
     if !oldest.iter().any(|event| event.has_tenant) {
-        return Ok(oldest);
+        let probe = context
+            .slots
+            .with_gate(|gate, _| gate.is_outage().then(|| gate.probes_newest()));
+        return match probe {
+            Some(is_newest) => Ok(transaction
+                .find_probe(wanted, is_newest)
+                .await?
+                .map_or(oldest, |event| vec![event])),
+            None => Ok(oldest),
+        };
     }
     let mut last_tenant = context.flow.lock().last_tenant.clone();
     let events = transaction

@@ -15,8 +15,8 @@ pub(super) struct EndedRun<'a> {
     pub(super) progress: Progress,
     pub(super) error: Option<&'a HandlerError>,
     pub(super) is_probe: bool,
-    /// How long ago the event's previous run ended, if that got 502 or 503.
-    pub(super) since_busy: Option<Duration>,
+    /// How long ago the event's previous run ended, if that found the application unavailable.
+    pub(super) since_trouble: Option<Duration>,
 }
 
 impl EndedRun<'_> {
@@ -32,31 +32,46 @@ impl EndedRun<'_> {
             gate.succeed(load[0], now);
             return AttemptEnd::Succeeded;
         };
-        let trouble = error.trouble.filter(|_| !error.is_permanent);
-        match trouble {
-            Some(_) => gate.fail(self.id, load, error.retry_after, now),
-            None if self.is_probe => gate.probe_again(now),
-            None => {}
-        }
-
         let delay = retries.delay(self.progress.failures());
-        let free = |wait: Duration| {
-            let wait = wait.max(backoff(self.progress.free_tries));
-            (Some(Due::AtLatestIn(wait)), Charge::Nothing)
+        let Some(trouble) = error.trouble.filter(|_| !error.is_permanent) else {
+            gate.note_bad_event(self.is_probe, load[0]);
+            return AttemptEnd::Failed(Failure::of_handler(
+                error,
+                delay.map(Due::In),
+                Charge::Attempt,
+            ));
         };
-        // A success before the first 503 proves nothing, since an outage may have begun just then.
+
+        // A success before an event's first failure proves nothing, since an outage may have begun
+        // just then.
         let others_succeed = !gate.is_outage()
             && self
-                .since_busy
+                .since_trouble
                 .is_some_and(|time| gate.has_succeeded_within(time, now));
-        let (retry, charge) = match trouble {
-            Some(Trouble::Unavailable) => free(Duration::ZERO),
-            Some(Trouble::Busy) if !others_succeed => free(Duration::ZERO),
-            // The work may have been done, so it is not repeated often. But no event dies of an outage.
-            Some(Trouble::NoAnswer) if delay.is_none() && gate.is_outage() => free(retries.last()),
-            Some(Trouble::NoAnswer) => (delay.map(Due::AtLatestIn), Charge::Attempt),
-            Some(Trouble::Busy) | None => (delay.map(Due::In), Charge::Attempt),
+        let was_singled_out = self.progress.is_singled_out && !gate.is_outage();
+        let is_singled_out = was_singled_out || others_succeed;
+        if !is_singled_out {
+            gate.fail(self.id, load, error.retry_after, now);
+        } else if !was_singled_out {
+            gate.lower(load);
+        }
+
+        let wait = backoff(self.progress.free_tries);
+        let (delay, charge) = match trouble {
+            Trouble::Busy if others_succeed => (delay, Charge::Attempt),
+            Trouble::NoAnswer if !gate.is_outage() => (delay, Charge::Attempt),
+            // With a long delay, no event might be ready to find out that the application is back.
+            Trouble::NoAnswer if !self.is_probe && delay.is_some() => (Some(wait), Charge::Attempt),
+            _ => (Some(wait), Charge::Nothing),
         };
-        AttemptEnd::Failed(Failure::of_handler(error, retry, charge))
+        let due = if is_singled_out {
+            Due::In
+        } else {
+            Due::AtLatestIn
+        };
+        AttemptEnd::Failed(Failure {
+            is_singled_out,
+            ..Failure::of_handler(error, delay.map(due), charge)
+        })
     }
 }

@@ -4,7 +4,6 @@
 #[cfg(test)]
 mod tests;
 
-use std::mem;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -97,35 +96,42 @@ impl Gate {
         is_probe
     }
 
-    /// A probe has failed for a reason of its own, which says nothing. Another event may try.
-    pub(super) fn probe_again(&mut self, now: Instant) {
-        if let Some(streak) = &mut self.streak {
-            streak.next_probe = now;
-        }
+    /// Whether the next probe should be one of the newest events. If all were of the oldest, a run
+    /// of bad events would keep the gate closed.
+    pub(super) fn probes_newest(&self) -> bool {
+        self.streak
+            .as_ref()
+            .is_some_and(|streak| streak.probes % 2 == 1)
+    }
+
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.last_success.is_some()
     }
 
     /// `others` is the number of events that are still running.
     pub(super) fn succeed(&mut self, others: usize, now: Instant) {
         self.last_success = Some(now);
-        if mem::take(&mut self.streak).is_some_and(|streak| streak.is_closed()) {
-            // Probes that hang must not use up the limit.
-            self.limit = self.limit.max(others + 1);
-            self.successes_to_rise = self.limit;
+        self.open(others);
+        self.rise();
+    }
+
+    /// An event has failed for a reason of its own. That must not slow down the others, as it would
+    /// if a backlog of such events had to pass one at a time.
+    pub(super) fn note_bad_event(&mut self, is_probe: bool, others: usize) {
+        if is_probe {
+            self.open(others);
         }
-        self.successes_to_rise = self.successes_to_rise.saturating_sub(1);
-        if self.successes_to_rise == 0 {
-            self.limit = self.limit.saturating_add(self.step);
-            self.step = self.step.saturating_mul(2);
-            self.successes_to_rise = self.limit;
+        if !self.is_outage() {
+            self.rise();
         }
     }
 
-    /// Notes that the application was unavailable for `event`, while it had `others` and could have
-    /// had `concurrency`. `wish` is its `Retry-After`.
+    /// Notes that the application was unavailable for `event`. `load` is as for
+    /// [`lower`](Self::lower), and `wish` is the answer's `Retry-After`.
     pub(super) fn fail(
         &mut self,
         event: i64,
-        [others, concurrency]: [usize; 2],
+        load: [usize; 2],
         wish: Option<Duration>,
         now: Instant,
     ) {
@@ -148,12 +154,33 @@ impl Gate {
         };
         let wait = wish.unwrap_or_default().clamp(least, LONGEST_WISH);
         streak.next_probe = streak.next_probe.max(now + wait);
+        self.lower(load);
+    }
 
-        // What is still running is what the application has accepted.
+    /// Lowers the limit, at most to the `others` that are still running, since the application has
+    /// accepted those.
+    pub(super) fn lower(&mut self, [others, concurrency]: [usize; 2]) {
         let limit = self.limit.min(concurrency);
-        let half = if streak.is_closed() { 0 } else { limit / 2 };
+        let half = if self.is_closed() { 0 } else { limit / 2 };
         self.limit = others.max(half).clamp(1, limit);
         self.successes_to_rise = self.limit.max(SUCCESSES_AFTER_A_FALL);
         self.step = 1;
+    }
+
+    fn open(&mut self, others: usize) {
+        if self.streak.take().is_some_and(|streak| streak.is_closed()) {
+            // Probes that hang must not use up the limit.
+            self.limit = self.limit.max(others + 1);
+            self.successes_to_rise = self.limit;
+        }
+    }
+
+    fn rise(&mut self) {
+        self.successes_to_rise = self.successes_to_rise.saturating_sub(1);
+        if self.successes_to_rise == 0 {
+            self.limit = self.limit.saturating_add(self.step);
+            self.step = self.step.saturating_mul(2);
+            self.successes_to_rise = self.limit;
+        }
     }
 }

@@ -98,3 +98,17 @@ fn an_application_at_its_limit_refuses_few_requests() {
         assert!(refused <= 2000 / 8 + 64, "{capacity}: {refused}");
     }
 }
+
+#[test]
+fn after_an_outage_bad_events_do_not_have_to_pass_one_at_a_time() {
+    let now = Instant::now();
+    let mut gate = after_failures(1..=5, now);
+    gate.note_bad_event(false, 0);
+    assert!(gate.is_outage());
+    gate.note_bad_event(true, 0);
+    (0..62).for_each(|_| gate.note_bad_event(false, 0));
+    assert_eq!(
+        (gate.is_closed(), gate.limit(), gate.has_succeeded()),
+        (false, 64, false)
+    );
+}

@@ -185,12 +185,18 @@ async fn a_week_of_outage_kills_no_event_and_writes_few_rows() {
     }
     kit.advance(HOUR).await;
     assert_eq!(kit.gate().await, GateState::Closed);
-    let mut probes = kit.advance(HOUR * 24 * 7).await;
+    let probes = kit.advance(HOUR * 24 * 7).await;
     assert_eq!(probes.len() / (24 * 7 * 60), 2, "requests a minute");
-    probes.truncate(20);
-    probes.sort();
-    probes.dedup();
-    assert_eq!(probes.len(), 20, "the events take turns");
+    for number in 0..20 {
+        let turns = probes
+            .iter()
+            .filter(|id| **id == number.to_string())
+            .count();
+        assert!(
+            turns.abs_diff(probes.len() / 20) <= 2,
+            "{number} had {turns} turns"
+        );
+    }
     assert_eq!(counts(&kit.inbox).await, [20, 0, 0, 0]);
     assert_eq!(kit.event(2).await.waits_for, Some(WaitReason::Application));
     let attempts = kit.inbox.attempts(2).await.unwrap();
@@ -211,20 +217,59 @@ async fn a_week_of_outage_kills_no_event_and_writes_few_rows() {
 }
 
 #[tokio::test]
-async fn an_application_that_hangs_uses_attempts_but_not_the_last() {
-    let kit = Kit::new("1m,10h").await;
+async fn an_application_that_hangs_is_probed_too_and_its_events_use_one_attempt_at_most() {
+    let kit = Kit::new("10h").await;
     kit.answer(|_| status(504));
     for number in 0..10 {
         kit.store(number).await;
     }
-    assert_eq!(kit.advance(HOUR * 25).await.len(), 40);
+    kit.advance(HOUR * 2).await;
+    assert_eq!(kit.event(1).await.attempts, 1);
+    kit.advance(HOUR * 24).await;
     assert_eq!(counts(&kit.inbox).await, [10, 0, 0, 0]);
-    assert_eq!(kit.event(1).await.attempts, 2);
-
-    // The first success ends the long delays of the others.
     kit.answer(|_| ());
-    kit.store("new").await;
-    assert_eq!(kit.advance(SECOND * 29).await.len(), 11);
+    assert_eq!(kit.advance(SECOND * 29).await.len(), 10);
+
+    // The first four have their long delay, and the application's return ends it.
+    kit.answer(|_| status(504));
+    for number in 10..20 {
+        kit.store(number).await;
+    }
+    kit.advance(HOUR).await;
+    kit.answer(|_| ());
+    assert_eq!(kit.advance(SECOND * 29).await.len(), 10);
+}
+
+#[tokio::test]
+async fn several_events_that_always_fail_soon_delay_no_other_and_keep_their_schedule() {
+    for code in [429, 503, 504] {
+        let kit = Kit::new("1m,1h,1h").await;
+        kit.answer(move |id| status(if id.starts_with("bad") { code } else { 200 }));
+        for number in 0..15 {
+            kit.store(format!("bad {number}")).await;
+        }
+        kit.advance(SECOND * 600).await;
+        for number in 0..30 {
+            let good = kit.store(number).await;
+            kit.advance(SECOND * if number < 10 { 29 } else { 0 }).await;
+            assert_eq!(kit.event(good).await.state, State::Done, "{code}: {number}");
+            kit.advance(SECOND * 60).await;
+        }
+        assert_eq!(counts(&kit.inbox).await, [15, 0, 30, 0], "{code}");
+    }
+}
+
+#[tokio::test]
+async fn good_events_get_past_a_long_run_of_events_that_are_refused() {
+    let kit = Kit::new("none").await;
+    kit.answer(|id| status(if id == "good" { 200 } else { 429 }));
+    for number in 0..600 {
+        kit.store(number).await;
+    }
+    kit.advance(Duration::from_millis(1)).await;
+    let good = kit.store("good").await;
+    kit.advance(SECOND * 3).await;
+    assert_eq!(kit.event(good).await.state, State::Done);
 }
 
 #[tokio::test]
@@ -269,6 +314,7 @@ async fn a_probe_that_fails_by_itself_does_not_keep_the_gate_closed() {
     kit.answer(|id| status(if id == "7" { 200 } else { 500 }));
     kit.advance(SECOND * 29).await;
     assert_eq!(kit.event(8).await.state, State::Done);
+    assert_eq!(kit.gate().await, GateState::Open);
 }
 
 #[tokio::test]
