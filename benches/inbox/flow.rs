@@ -33,7 +33,15 @@ pub fn rates(backend: Backend) {
         start(&subject, backend, "work"),
         start(&subject, backend, "order"),
     ];
-    let rounds = Vec::from_iter((0..ROUNDS * 2).map(|_| senders.each_mut().map(|send| send())));
+    let mut rounds = [[0.0; 3]; ROUNDS * 3];
+    for round in &mut rounds {
+        // A database goes on writing after its round, which slows down the next.
+        let mut order = [0, 1, 2];
+        fastrand::shuffle(&mut order);
+        order
+            .into_iter()
+            .for_each(|index| round[index] = senders[index]());
+    }
     println!(
         "{backend:?}, released: {:.0} a second; today: ratio {:.2}; with order: ratio {:.2} to that",
         column(&rounds, |round| round[0]),

@@ -125,6 +125,8 @@ pub(crate) struct Dialect {
     /// The statements that lock these numbers until the commit. The duration is the longest that the
     /// transaction may then pause, so that a process which freezes does not keep the locks.
     pub(crate) lock_numbers: fn(&[i64], Duration) -> String,
+    /// `NULL`, for a column of bytes.
+    pub(crate) no_bytes: &'static str,
     /// Whether the database overwrites the bytes of a deleted row.
     pub(crate) overwrites_deleted: bool,
     /// Turns a time into the type of `tower_webhook_done.expires_at`.

@@ -51,3 +51,28 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     items.join(",")
 }
+
+/// A number that may be missing, as SQL. Numbers in the text cost less than parameters do.
+pub(crate) fn number_or_null(number: Option<impl Display>) -> String {
+    number.map_or_else(
+        || "CAST(NULL AS bigint)".to_owned(),
+        |number| number.to_string(),
+    )
+}
+
+/// A table of `rows`, for `FROM`. SQLite compiles many rows much faster here than in a `WITH` clause.
+pub(crate) fn table(
+    name: &str,
+    columns: &[&str],
+    rows: impl IntoIterator<Item = impl Display>,
+) -> String {
+    let columns = columns
+        .iter()
+        .zip(1..)
+        .map(|(name, number)| format!("column{number} AS {name}"));
+    format!(
+        "(SELECT {} FROM (VALUES {}) AS given) AS {name}",
+        list(columns),
+        list(rows)
+    )
+}

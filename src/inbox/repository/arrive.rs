@@ -14,7 +14,9 @@ use super::search::Search;
 use crate::backend::{Key, StoreError, millis};
 use crate::inbox::state::State;
 use crate::inbox::transition::{Trigger, is_duplicate};
-use crate::sql::{Batcher, Database, Transaction, Value, Write, done_keys, placeholders, row};
+use crate::sql::{
+    Batcher, Database, Transaction, Value, Write, done_keys, placeholders, row, table,
+};
 
 /// Another round is needed only where a key was freed or deleted during the one before.
 const ROUNDS: usize = 3;
@@ -118,32 +120,32 @@ impl InboxTransaction {
         if open.is_empty() {
             return Ok(());
         }
-        let dialect = self.0.dialect();
-        let statement = format!(
-            "WITH event (key, scope, retention, size, event_type, dedup_key, tenant, order_key) AS (VALUES {rows})
-            INSERT INTO tower_webhook_inbox
-                (key, scope, retention, size, event_type, dedup_key, tenant, order_key, state, due_at, received_at)
-            SELECT key, scope, retention, size, event_type, dedup_key, tenant, nullif(order_key, 0), 'pending',
-                CASE order_key WHEN 0 THEN {now} ELSE {WAITING} END, {now}
-            FROM event WHERE NOT {key_is_done}
-            ON CONFLICT (key) DO NOTHING RETURNING id, key",
-            rows = placeholders(open.len(), 8),
-            now = dialect.now,
-            key_is_done = done_keys::is_done(dialect, "event.key"),
-        );
         // Ordered events get their ids as they arrived. The locks on their keys rule out a deadlock.
         let mut events = Vec::from_iter(open.values().copied());
         events.sort_by_key(|(position, event)| event.order_key.map(|_| *position));
+        let rows = events.iter().map(|(_, event)| {
+            let (retention, order_key) = (millis(event.retention), event.order_key.unwrap_or(0));
+            format!("(?,?,?,?,?,{retention},{},{order_key})", event.size())
+        });
+        let dialect = self.0.dialect();
+        let statement = format!(
+            "INSERT INTO tower_webhook_inbox
+                (key, scope, event_type, dedup_key, tenant, retention, size, order_key, state, due_at, received_at)
+            SELECT key, scope, event_type, dedup_key, tenant, retention, size, nullif(order_key, 0), 'pending',
+                CASE order_key WHEN 0 THEN {now} ELSE {WAITING} END, {now}
+            FROM {events} WHERE NOT {key_is_done}
+            ON CONFLICT (key) DO NOTHING RETURNING id, key",
+            events = table("event", &["key", "scope", "event_type", "dedup_key", "tenant", "retention", "size", "order_key"], rows),
+            now = dialect.now,
+            key_is_done = done_keys::is_done(dialect, "event.key"),
+        );
         let values = events.iter().flat_map(|(_, event)| {
             [
                 Value::key(&event.key),
                 Value::text(&event.scope),
-                Value::Integer(millis(event.retention)),
-                Value::Integer(event.size() as i64),
                 Value::Text(event.event_type.as_deref()),
                 Value::Text(event.dedup_key.as_deref()),
                 Value::Text(event.tenant.as_deref()),
-                Value::Integer(event.order_key.unwrap_or(0)),
             ]
         });
         let inserted: Vec<Inserted> = self.0.fetch(statement, values.collect()).await?;

@@ -6,7 +6,7 @@ use super::search::Search;
 use crate::backend::{Key, StoreError};
 use crate::inbox::state::State;
 use crate::inbox::transition::{Due, Progress, Transition, Trigger};
-use crate::sql::{Column, Dialect, Row, done_keys, from_row, list, row};
+use crate::sql::{Column, Dialect, Row, done_keys, from_row, list, number_or_null, row};
 
 from_row!(Progress {
     state,
@@ -157,7 +157,6 @@ fn update(dialect: &Dialect, format: Format, moved: &[Moved]) -> String {
 }
 
 fn values(Transition { progress, due }: &Transition) -> [String; 7] {
-    let delay = due.delay().map(|delay| delay.as_millis().to_string());
     let remark = match due {
         _ if progress.is_singled_out => "'singled_out'",
         Due::AtLatestIn(_) => "'unavailable'",
@@ -168,7 +167,7 @@ fn values(Transition { progress, due }: &Transition) -> [String; 7] {
         progress.attempts.to_string(),
         progress.earlier_attempts.to_string(),
         progress.lost_attempts.to_string(),
-        delay.unwrap_or_else(|| "CAST(NULL AS bigint)".to_owned()),
+        number_or_null(due.delay().map(|delay| delay.as_millis())),
         progress.free_tries.to_string(),
         remark.to_owned(),
     ]

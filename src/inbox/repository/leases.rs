@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::handle::{InboxTransaction, Repository};
-use super::take::RunningEvent;
+use super::events::progress;
+use super::handle::{Format, InboxTransaction, Repository};
+use super::take::{ABOUT, RunningEvent};
 use crate::backend::{StoreError, millis};
 use crate::inbox::transition::Ticket;
 use crate::sql::{Batcher, Database, Transaction, Value, Write, list};
@@ -82,9 +83,9 @@ impl InboxTransaction {
     ) -> Result<Vec<RunningEvent>, StoreError> {
         let dialect = self.0.dialect();
         let query = format!(
-            "SELECT {columns} FROM tower_webhook_inbox
+            "SELECT id, {progress}, {ABOUT} FROM tower_webhook_inbox
             WHERE state = 'running' AND scope = ? AND due_at <= {now} ORDER BY due_at LIMIT {EXPIRED_AT_ONCE} {lock}",
-            columns = RunningEvent::columns(),
+            progress = progress(Format::Current),
             now = dialect.now,
             lock = dialect.lock_or_skip,
         );

@@ -164,13 +164,13 @@ impl Repository {
     pub(crate) async fn attempts(&self, id: i64) -> Result<Vec<Attempt>, StoreError> {
         let query = format!(
             "SELECT number, started_at, ended_at, cause, {status} AS status, {duration} AS duration,
-                CASE WHEN length({answer}) > 0 THEN {answer} END AS answer, coalesce({repeats}, 0) AS free_tries
+                {answer} AS answer, coalesce({repeats}, 0) AS free_tries
             FROM tower_webhook_inbox_attempts WHERE event_id = {id} ORDER BY number",
             status = self.format.or_null("status"),
             duration = self.format.or_null("duration"),
             repeats = self.format.or_null("repeats"),
             answer = match self.format {
-                Format::One => "CAST(NULL AS bytea)",
+                Format::One => self.database.dialect().no_bytes,
                 Format::Current => "answer",
             },
         );

@@ -13,7 +13,7 @@ use super::search::Search;
 use crate::backend::{StoreError, millis};
 use crate::inbox::state::State;
 use crate::inbox::transition::{AttemptEnd, Charge, Ticket, Trigger};
-use crate::sql::{Batcher, Database, Transaction, Value, Write, placeholders};
+use crate::sql::{Batcher, Database, Dialect, Transaction, Value, Write, number_or_null, table};
 
 const OVERTAKEN: &str = "an earlier attempt succeeded while this one was running";
 
@@ -154,37 +154,50 @@ impl InboxTransaction {
                 ended.insert((id, ticket.attempt), report.to_ended());
             }
         }
+        match end_attempts(self.0.dialect(), &ended) {
+            _ if ended.is_empty() => {}
+            (statement, values) if values.is_empty() => more = statement + ";" + &more,
+            (statement, values) => drop(self.0.run(statement, values).await?),
+        }
         // `save` comes last, since it may take locks that new events wait for.
-        self.end_attempts(&ended).await?;
         self.save(&Vec::from_iter(moved.into_values()), &more)
             .await?;
         Ok(recorded)
     }
+}
 
-    async fn end_attempts(&mut self, ended: &EndedAttempts) -> Result<(), StoreError> {
-        if ended.is_empty() {
-            return Ok(());
-        }
-        let statement = format!(
-            "WITH ended (event_id, number, cause, status, answer, duration, repeats) AS (VALUES {rows})
-            UPDATE tower_webhook_inbox_attempts AS attempt SET ended_at = {now}, cause = ended.cause, answer = ended.answer,
-                status = nullif(ended.status, 0), duration = nullif(ended.duration, -1), repeats = ended.repeats
-            FROM ended WHERE attempt.event_id = ended.event_id AND attempt.number = ended.number",
-            rows = placeholders(ended.len(), 7),
-            now = self.0.dialect().now,
-        );
-        let values = ended.iter().flat_map(|(&(id, number), attempt)| {
-            let answer = &attempt.answer;
-            [
-                Value::Integer(id),
-                Value::Integer(number.into()),
-                Value::Text(attempt.cause.as_deref()),
-                Value::Integer(answer.status.map_or(0, |status| status.as_u16().into())),
-                Value::Bytes(&answer.body),
-                Value::Integer(answer.duration.map_or(-1, millis)),
-                Value::Integer(attempt.free_tries.into()),
-            ]
-        });
-        self.0.run(statement, values.collect()).await.map(drop)
-    }
+fn end_attempts<'a>(dialect: &Dialect, ended: &'a EndedAttempts) -> (String, Vec<Value<'a>>) {
+    let mut values = Vec::new();
+    let mut bind = |value: Option<Value<'a>>, null: &'static str| {
+        value.map_or(null, |value| {
+            values.push(value);
+            "?"
+        })
+    };
+    let rows = ended.iter().map(|((id, number), attempt)| {
+        let AnswerRecord {
+            status,
+            body,
+            duration,
+        } = &attempt.answer;
+        format!(
+            "({id}, {number}, {}, {}, {}, {}, {})",
+            bind(attempt.cause.as_deref().map(Value::text), "NULL"),
+            bind(
+                (!body.is_empty()).then_some(Value::Bytes(body)),
+                dialect.no_bytes
+            ),
+            number_or_null(status.map(u16::from)),
+            number_or_null(duration.map(millis)),
+            attempt.free_tries,
+        )
+    });
+    let statement = format!(
+        "UPDATE tower_webhook_inbox_attempts AS attempt SET ended_at = {now}, cause = ended.cause, answer = ended.answer,
+            status = ended.status, duration = ended.duration, repeats = ended.repeats
+        FROM {ended} WHERE attempt.event_id = ended.event_id AND attempt.number = ended.number",
+        ended = table("ended", &["event_id", "number", "cause", "answer", "status", "duration", "repeats"], rows),
+        now = dialect.now,
+    );
+    (statement, values)
 }

@@ -6,11 +6,11 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
-use super::events::{LockedEvent, progress};
+use super::events::LockedEvent;
 use super::handle::{Format, InboxTransaction};
 use crate::backend::{Key, StoreError};
 use crate::inbox::transition::{Progress, Ticket, Trigger};
-use crate::sql::{Dialect, Value, list, row};
+use crate::sql::{Dialect, Value, list, row, table};
 
 const PROBE_CANDIDATES: usize = 500;
 
@@ -87,6 +87,12 @@ row! {
     pub(crate) struct RunningEvent {
         pub(crate) id: i64,
         pub(crate) progress: Progress,
+        pub(crate) about: AboutEvent,
+    }
+}
+
+row! {
+    pub(crate) struct AboutEvent {
         pub(crate) event_type: Option<String>,
         pub(crate) dedup_key: Option<String>,
         pub(crate) tenant: Option<String>,
@@ -94,14 +100,8 @@ row! {
     }
 }
 
-impl RunningEvent {
-    pub(super) fn columns() -> String {
-        format!(
-            "id, {}, event_type, dedup_key, tenant, received_at",
-            progress(Format::Current)
-        )
-    }
-}
+/// The columns of an [`AboutEvent`].
+pub(super) const ABOUT: &str = "event_type, dedup_key, tenant, received_at";
 
 row! {
     /// What it needs to call the handler.
@@ -117,10 +117,16 @@ row! {
 }
 
 row! {
-    pub(crate) struct TakenEvent {
-        pub(crate) event: RunningEvent,
-        pub(crate) request: StoredRequest,
+    struct FetchedEvent {
+        id: i64,
+        about: AboutEvent,
+        request: StoredRequest,
     }
+}
+
+pub(crate) struct TakenEvent {
+    pub(crate) event: RunningEvent,
+    pub(crate) request: StoredRequest,
 }
 
 impl InboxTransaction {
@@ -186,8 +192,8 @@ impl InboxTransaction {
                 .iter()
                 .filter_map(|ready| ready.event.after(wanted.trigger())),
         );
-        let started = events.iter().filter_map(|ready| ready.next_attempt(wanted));
-        let ids = list(started.map(|(id, _)| id));
+        let started = Vec::from_iter(events.iter().filter_map(|ready| ready.next_attempt(wanted)));
+        let ids = list(started.iter().map(|(id, _)| id));
         if ids.is_empty() {
             return self
                 .save(&moved, "")
@@ -196,27 +202,41 @@ impl InboxTransaction {
         }
         let now = self.0.dialect().now;
         let query = format!(
-            "SELECT {columns}, key, retention, head, body,
+            "SELECT id, {ABOUT}, key, retention, head, body,
                 CASE WHEN attempts + coalesce(free_tries, 0) > 0 THEN (
                     SELECT CASE WHEN coalesce(status, 503) IN (429, 502, 503, 504) THEN {now} - ended_at END FROM tower_webhook_inbox_attempts AS attempt
                     WHERE attempt.event_id = id ORDER BY number DESC LIMIT 1) END AS since_trouble
-            FROM tower_webhook_inbox LEFT JOIN tower_webhook_inbox_requests ON event_id = id WHERE id IN ({ids})",
-            columns = RunningEvent::columns(),
+            FROM tower_webhook_inbox LEFT JOIN tower_webhook_inbox_requests ON event_id = id WHERE id IN ({ids})"
         );
-        let found: Vec<TakenEvent> = self.0.fetch(query, Vec::new()).await?;
+        let found: Vec<FetchedEvent> = self.0.fetch(query, Vec::new()).await?;
+        let rows = started.iter().map(
+            |(
+                id,
+                Ticket {
+                    attempt,
+                    free_tries,
+                },
+            )| format!("({id}, {attempt}, {free_tries})"),
+        );
         let start_attempts = format!(
-            "INSERT INTO tower_webhook_inbox_attempts (event_id, number, started_at, repeats)
-            SELECT id, attempts, {now}, free_tries FROM tower_webhook_inbox WHERE id IN ({ids})
+            "INSERT INTO tower_webhook_inbox_attempts (event_id, number, repeats, started_at)
+            SELECT started.*, {now} FROM {started} WHERE true
             ON CONFLICT (event_id, number) DO UPDATE SET started_at = excluded.started_at,
-                ended_at = NULL, cause = NULL, status = NULL, answer = NULL, duration = NULL;"
+                ended_at = NULL, cause = NULL, status = NULL, answer = NULL, duration = NULL;",
+            started = table("started", &["event_id", "number", "repeats"], rows),
         );
         let leased_at = Instant::now();
         self.save(&moved, &start_attempts).await?;
-        let mut found = HashMap::from_iter(found.into_iter().map(|taken| (taken.event.id, taken)));
+        let mut found = HashMap::from_iter(found.into_iter().map(|event| (event.id, event)));
         let in_order = moved.iter().filter_map(|(event, transition)| {
-            let mut taken = found.remove(&event.id)?;
-            taken.event.progress = transition.progress;
-            Some(taken)
+            let FetchedEvent { id, about, request } = found.remove(&event.id)?;
+            let progress = transition.progress;
+            let event = RunningEvent {
+                id,
+                progress,
+                about,
+            };
+            Some(TakenEvent { event, request })
         });
         Ok((in_order.collect(), leased_at))
     }

@@ -53,7 +53,7 @@ impl AttemptTask {
             scope = &*context.scope,
             id = self.event.id,
             number = self.event.progress.attempts,
-            tenant = self.event.tenant.as_deref(),
+            tenant = self.event.about.tenant.as_deref(),
             traceparent = tracing::field::Empty,
         );
         if let Some(origin) = context.access.origins.remove(request.key) {

@@ -42,7 +42,7 @@ pub(super) async fn restore(
     let inbox = InboxAttempt {
         id: event.id,
         attempt: event.progress.attempts,
-        received_at: event.received_at,
+        received_at: event.about.received_at,
     };
     let delivery = head.into_delivery(
         parts.headers.clone(),

@@ -55,6 +55,8 @@ fn tell(context: &WorkerContext, status: &QueueStatus) {
         ),
         (true, false) => {
             tracing::info!(scope, "the queue is resumed");
+            // The application has probably just started.
+            context.flow.lock().batch = None;
             context.alarm.set(Duration::ZERO);
         }
         _ => {}

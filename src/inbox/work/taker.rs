@@ -23,7 +23,7 @@ use crate::sql::{TRANSACTION_LIMIT, in_time};
 /// An application that cannot take a backlog has then said so before it gets most of it.
 const FIRST_BATCH: usize = 4;
 const LARGEST_BATCH: usize = 512;
-const IDLE_AFTER: Duration = Duration::from_secs(1);
+const IDLE_AFTER: Duration = Duration::from_secs(10);
 /// Large bodies get more time, so that a slow link cannot keep them from ever being taken.
 const SLOWEST_BYTES_A_SECOND: u64 = 256 << 10;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);

@@ -10,12 +10,14 @@ const NUMBER_LOCKS: i32 = i32::from_be_bytes(*b"twhk");
 const LOCK_COUNT: i64 = 256;
 
 pub(super) const DIALECT: Dialect = Dialect {
-    now: "(extract(epoch FROM statement_timestamp()) * 1000)::bigint",
+    // It is computed for each row, and `extract` would use the slow type `numeric`.
+    now: "(date_part('epoch', statement_timestamp()) * 1000)::bigint",
     lock: "FOR UPDATE",
     lock_or_skip: "FOR UPDATE SKIP LOCKED",
     lock_numbers,
+    no_bytes: "NULL::bytea",
     overwrites_deleted: false,
-    expiry: |time| format!("to_timestamp(({time}) / 1000.0)"),
+    expiry: |time| format!("to_timestamp(({time})::float8 / 1000)"),
     // `IS TRUE` keeps the index on `expires_at` out of the plan.
     done_is_live: "(done.expires_at > statement_timestamp()) IS TRUE",
     has_format_table: "to_regclass('tower_webhook_format') IS NOT NULL",

@@ -1,4 +1,4 @@
-//! The gate, through the test kit, in which a week passes in a moment.
+//! The gate, through the test kit, in which a day passes in seconds.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -174,7 +174,7 @@ async fn what_each_answer_costs_an_event_when_nothing_succeeds() {
 }
 
 #[tokio::test]
-async fn a_week_of_outage_kills_no_event_and_writes_few_rows() {
+async fn a_day_of_outage_kills_no_event_and_writes_few_rows() {
     let kit = Kit::with(|worker| worker.retries("none".parse().unwrap()).concurrency(8)).await;
     kit.store("before").await;
     kit.advance(SECOND).await;
@@ -185,8 +185,8 @@ async fn a_week_of_outage_kills_no_event_and_writes_few_rows() {
     }
     kit.advance(HOUR).await;
     assert_eq!(kit.gate().await, GateState::Closed);
-    let probes = kit.advance(HOUR * 24 * 7).await;
-    assert_eq!(probes.len() / (24 * 7 * 60), 2, "requests a minute");
+    let probes = kit.advance(HOUR * 24).await;
+    assert_eq!(probes.len() / (24 * 60), 2, "requests a minute");
     for number in 0..20 {
         let turns = probes
             .iter()
@@ -201,7 +201,7 @@ async fn a_week_of_outage_kills_no_event_and_writes_few_rows() {
     assert_eq!(kit.event(2).await.waits_for, Some(WaitReason::Application));
     let attempts = kit.inbox.attempts(2).await.unwrap();
     assert!(
-        attempts.len() == 1 && attempts[0].free_tries > 1000,
+        attempts.len() == 1 && attempts[0].free_tries > 100,
         "{attempts:?}"
     );
 

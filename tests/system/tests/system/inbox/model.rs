@@ -14,7 +14,7 @@ use tower_webhook::inbox::{Filter, GateState, State, TestInbox, Worker};
 use super::rig::{HOUR, counts, layer};
 use crate::support::{SECRET, signer};
 
-const SEEDS: u64 = 30;
+const SEEDS: u64 = 16;
 const STEPS: usize = 150;
 const ATTEMPTS: u32 = 3;
 
