@@ -3,7 +3,8 @@
 const LABEL_LIMIT: usize = 1000;
 
 pub(super) fn label(text: &str) -> String {
-    without_nul(&text.chars().take(LABEL_LIMIT).collect::<String>())
+    let end = text.char_indices().nth(LABEL_LIMIT);
+    without_nul(end.map_or(text, |(end, _)| &text[..end]))
 }
 
 /// Postgres refuses NUL, which would fail the whole batch.

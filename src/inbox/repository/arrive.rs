@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::events::KeyedEvent;
 use super::handle::{Format, InboxTransaction, Repository};
 use super::order::{self, WAITING};
 use super::search::Search;
@@ -200,12 +201,12 @@ impl InboxTransaction {
             return Ok(());
         }
         let mut revived = Vec::new();
-        for event in self.lock(&Search::by_ids(&dead)).await? {
+        for KeyedEvent { event, key } in self.lock_with_keys(&Search::by_ids(&dead)).await? {
             if let Some(moved) = event.after(Trigger::Redelivered) {
-                new_ids[settle(open, event.key)?.0] = Some(event.id);
+                new_ids[settle(open, key)?.0] = Some(event.id);
                 revived.push(moved);
             } else if is_duplicate(Some(event.progress.state), event.key_is_done) {
-                settle(open, event.key)?;
+                settle(open, key)?;
             }
         }
         self.save(&revived, "").await

@@ -1,6 +1,7 @@
 //! The operator's changes, in batches that hold no lock for long.
 
 use super::delete::ROWS_AT_ONCE;
+use super::events::KeyedEvent;
 use super::handle::Repository;
 use super::search::Search;
 use crate::backend::StoreError;
@@ -23,12 +24,13 @@ impl Repository {
         let mut count = 0;
         for search in self.batches(filter, states).await? {
             let mut transaction = self.begin().await?;
-            let events = transaction.lock(&search).await?;
-            let moved = Vec::from_iter(events.iter().filter_map(|event| event.after(trigger)));
-            let were_done = moved
-                .iter()
-                .filter(|(event, _)| event.progress.state == State::Done);
-            let keys = Vec::from_iter(were_done.map(|(event, _)| event.key));
+            let (mut moved, mut keys) = (Vec::new(), Vec::new());
+            for KeyedEvent { event, key } in transaction.lock_with_keys(&search).await? {
+                if let Some(next) = event.after(trigger) {
+                    moved.push(next);
+                    keys.extend((event.progress.state == State::Done).then_some(key));
+                }
+            }
             done_keys::forget(&mut transaction.0, &keys).await?;
             transaction.save(&moved, "").await?;
             transaction.commit().await?;

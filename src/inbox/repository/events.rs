@@ -6,27 +6,42 @@ use super::search::Search;
 use crate::backend::{Key, StoreError};
 use crate::inbox::state::State;
 use crate::inbox::transition::{Due, Progress, Transition, Trigger};
-use crate::sql::{Column, Dialect, Row, done_keys, from_row, list, number_or_null, row};
+use crate::sql::{Column, Dialect, FromRow, Row, done_keys, list, number_or_null, row};
 
-from_row!(Progress {
-    state,
-    attempts,
-    earlier_attempts,
-    lost_attempts,
-    free_tries,
-    is_singled_out,
-    is_ordered
-});
-
-/// The columns of a [`Progress`].
+/// The columns of a [`Progress`]. Reading a column takes much of a worker's time on SQLite, so the
+/// counters that only a failure changes share one, which is `NULL` for most events.
 pub(super) fn progress(format: Format) -> String {
     format!(
-        "state, attempts, earlier_attempts, lost_attempts, coalesce({free_tries}, 0) AS free_tries,
-        {order_key} IS NOT NULL AS is_ordered, (CAST({remark} AS text) = 'singled_out') IS TRUE AS is_singled_out",
-        remark = format.or_null("remark"),
-        free_tries = format.or_null("free_tries"),
+        "state, attempts, {order_key} AS order_key,
+        CASE WHEN earlier_attempts + lost_attempts + coalesce({free_tries}, 0) > 0 OR {remark} IS NOT NULL
+            THEN earlier_attempts || ' ' || lost_attempts || ' ' || coalesce({free_tries}, 0) || ' ' || coalesce(CAST({remark} AS text), '')
+        END AS failures",
         order_key = format.or_null("order_key"),
+        free_tries = format.or_null("free_tries"),
+        remark = format.or_null("remark"),
     )
+}
+
+impl FromRow for Progress {
+    fn read(row: &dyn Row, _: &str) -> Result<Self, StoreError> {
+        let failures = row.text("failures").map_err(StoreError::new)?;
+        let mut words = failures.unwrap_or_default().split_whitespace();
+        let mut count = || {
+            words
+                .next()
+                .map_or(Ok(0), str::parse)
+                .map_err(StoreError::new)
+        };
+        Ok(Self {
+            state: FromRow::read(row, "state")?,
+            attempts: FromRow::read(row, "attempts")?,
+            earlier_attempts: count()?,
+            lost_attempts: count()?,
+            free_tries: count()?,
+            is_singled_out: words.next() == Some("singled_out"),
+            is_ordered: i64::get(row, "order_key")?.is_some(),
+        })
+    }
 }
 
 impl Column for State {
@@ -41,10 +56,16 @@ row! {
     #[derive(Clone, Copy)]
     pub(super) struct LockedEvent {
         pub(super) id: i64,
-        pub(super) key: Key,
         pub(super) progress: Progress,
         pub(super) key_is_done: bool,
         pub(super) order_key: Option<i64>,
+    }
+}
+
+row! {
+    pub(super) struct KeyedEvent {
+        pub(super) event: LockedEvent,
+        pub(super) key: Key,
     }
 }
 
@@ -55,8 +76,7 @@ impl LockedEvent {
     /// Its columns, in `tower_webhook_inbox AS event`.
     pub(super) fn columns(dialect: &Dialect, format: Format) -> String {
         let key_is_done = done_keys::is_done(dialect, "event.key");
-        let (progress, order_key) = (progress(format), format.or_null("order_key"));
-        format!("id, key, {progress}, {key_is_done} AS key_is_done, {order_key} AS order_key")
+        format!("id, {}, {key_is_done} AS key_is_done", progress(format))
     }
 
     pub(super) fn after(self, trigger: Trigger<'_>) -> Option<Moved> {
@@ -67,9 +87,24 @@ impl LockedEvent {
 impl InboxTransaction {
     /// Locks events in the order of their ids, so that two transactions cannot deadlock.
     pub(super) async fn lock(&mut self, search: &Search) -> Result<Vec<LockedEvent>, StoreError> {
+        self.lock_reading("", search).await
+    }
+
+    pub(super) async fn lock_with_keys(
+        &mut self,
+        search: &Search,
+    ) -> Result<Vec<KeyedEvent>, StoreError> {
+        self.lock_reading("key,", search).await
+    }
+
+    async fn lock_reading<R: FromRow>(
+        &mut self,
+        more: &str,
+        search: &Search,
+    ) -> Result<Vec<R>, StoreError> {
         let dialect = self.0.dialect();
         let query = format!(
-            "SELECT {columns} FROM tower_webhook_inbox AS event WHERE {search} ORDER BY id {lock}",
+            "SELECT {more} {columns} FROM tower_webhook_inbox AS event WHERE {search} ORDER BY id {lock}",
             columns = LockedEvent::columns(dialect, self.1),
             lock = dialect.lock,
         );
