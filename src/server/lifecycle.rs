@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum_core::body::Body;
+use futures_util::future::join_all;
 use http::{Request, Response};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -26,6 +27,7 @@ use crate::inbox::Inbox;
 use crate::store::{DatabaseKind, DatabaseUrl};
 
 const MAX_MONITOR_CONNECTIONS: usize = 64;
+const REGISTERED_AT_ONCE: usize = 6;
 
 /// Serves any number of endpoints until the process gets SIGTERM or Ctrl-C.
 ///
@@ -272,8 +274,10 @@ impl Server {
             let opened = Inbox::connect(url.as_str()).await;
             let inbox = inbox.insert(opened.map_err(|cause| self.config.error("inbox", cause))?);
             check(inbox.clone()).await?;
-            for endpoint in &self.endpoints {
-                endpoint.register(inbox).await?;
+            // Each takes several round trips, which add up for hundreds of endpoints.
+            for some in self.endpoints.chunks(REGISTERED_AT_ONCE) {
+                let results = join_all(some.iter().map(|it| it.register(inbox))).await;
+                results.into_iter().collect::<Result<(), _>>()?;
             }
         }
         let served = self.endpoints.drain(..).map(|it| it.start(inbox.as_ref()));
