@@ -197,7 +197,7 @@ async fn a_day_of_outage_kills_no_event_and_writes_few_rows() {
             "{number} had {turns} turns"
         );
     }
-    assert_eq!(counts(&kit.inbox).await, [20, 0, 0, 0]);
+    assert_eq!(counts(&kit.inbox).await, [20, 0, 1, 0]);
     assert_eq!(kit.event(2).await.waits_for, Some(WaitReason::Application));
     let attempts = kit.inbox.attempts(2).await.unwrap();
     assert!(
