@@ -1,4 +1,5 @@
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -62,6 +63,10 @@ pub(in crate::inbox) struct WorkerOptions {
     pub(super) on_outcome: Option<OutcomeHook>,
     pub(super) on_dead: Option<DeadHook>,
 }
+
+// Only the inbox calls the closures, and it goes on after their panics anyway.
+impl UnwindSafe for WorkerOptions {}
+impl RefUnwindSafe for WorkerOptions {}
 
 impl<S> Worker<S> {
     /// Creates a worker with the default settings.
