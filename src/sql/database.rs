@@ -12,6 +12,12 @@ use crate::backend::{Reply, StoreError, within};
 /// How long a transaction may take if no sender is waiting for it.
 pub(crate) const TRANSACTION_LIMIT: Duration = Duration::from_secs(15);
 
+/// The time to allow for moving `bytes` over a slow link, beyond a limit for the round trips.
+pub(crate) fn transfer_time(bytes: usize) -> Duration {
+    const SLOWEST_BYTES_A_SECOND: usize = 256 << 10;
+    Duration::from_secs((bytes / SLOWEST_BYTES_A_SECOND) as u64)
+}
+
 pub(super) type Rows = Vec<Box<dyn Row>>;
 
 pub(crate) trait Database: Send + Sync + 'static {

@@ -18,7 +18,7 @@ pub(crate) use self::batcher::Lane;
 pub(crate) use self::batcher::{Batcher, Write};
 pub use self::commit::Commit;
 pub(crate) use self::database::{
-    Database, Deleted, Dialect, TRANSACTION_LIMIT, Transaction, in_time,
+    Database, Deleted, Dialect, TRANSACTION_LIMIT, Transaction, in_time, transfer_time,
 };
 pub(crate) use self::migrate::{Missing, Schema};
 pub(crate) use self::row::{Column, FromRow, Row, from_row, row};

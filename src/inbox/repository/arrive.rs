@@ -65,7 +65,7 @@ impl Write for NewEvent {
         let order_keys = Vec::from_iter(events.iter().filter_map(|event| event.order_key));
         let bytes = events.iter().map(Self::size).sum();
         let lock = order::lock(transaction.0.dialect(), &order_keys, bytes);
-        transaction.save(&[], &lock).await?;
+        transaction.execute(lock).await?;
         let mut new_ids = vec![None; events.len()];
         let mut unknown = by_key(events, |event| event.earlier_key);
         transaction.settle_known(&mut unknown, &mut new_ids).await?;
@@ -78,7 +78,7 @@ impl Write for NewEvent {
             transaction.settle_known(&mut open, &mut new_ids).await?;
             if open.is_empty() {
                 if new_ids.iter().any(Option::is_some) {
-                    transaction.save(&[], &order::release(&order_keys)).await?;
+                    transaction.execute(order::release(&order_keys)).await?;
                     transaction.0.keep_reserve().await?;
                 }
                 return transaction.commit().await.map(|()| new_ids);

@@ -131,10 +131,7 @@ impl InboxTransaction {
             .filter(gives_way)
             .filter_map(|(event, _)| event.order_key);
         statements += &order::lock_and_release(dialect, &Vec::from_iter(keys));
-        if statements.is_empty() {
-            return Ok(());
-        }
-        self.0.execute(statements).await
+        self.execute(statements).await
     }
 }
 

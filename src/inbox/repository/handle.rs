@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::{Key, StoreError};
-use crate::sql::{Database, Transaction, done_keys};
+use crate::sql::{Database, Transaction, Value, done_keys};
 
 /// Statements that change nothing, but fail if a table or a privilege is missing.
 const TEST_RIGHTS: &str = "
@@ -93,6 +93,24 @@ impl Repository {
 }
 
 impl InboxTransaction {
+    /// Makes no round trip if there are no statements.
+    pub(super) async fn execute(&mut self, statements: String) -> Result<(), StoreError> {
+        if statements.is_empty() {
+            return Ok(());
+        }
+        self.0.execute(statements).await
+    }
+
+    /// Runs one statement whose values are all texts.
+    pub(super) async fn with_texts(
+        &mut self,
+        statement: &str,
+        texts: impl IntoIterator<Item = &str>,
+    ) -> Result<(), StoreError> {
+        let values = texts.into_iter().map(Value::text).collect();
+        self.0.run(statement.to_owned(), values).await.map(drop)
+    }
+
     pub(crate) async fn commit(self) -> Result<(), StoreError> {
         self.0.commit().await
     }

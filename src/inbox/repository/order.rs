@@ -9,13 +9,12 @@ use std::time::Duration;
 
 use super::handle::Repository;
 use crate::backend::StoreError;
-use crate::sql::{Dialect, list, row};
+use crate::sql::{Dialect, list, row, transfer_time};
 
 /// The last second of the year 9999.
 pub(super) const WAITING: i64 = 253_402_300_799_000;
 /// New events wait for a key's lock, and their senders wait 5 s.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
-const SLOWEST_BYTES_A_SECOND: usize = 256 << 10;
 const CHECKED_AT_ONCE: usize = 1000;
 
 /// It repeats the condition of the index on the order keys.
@@ -32,10 +31,9 @@ pub(super) fn first(column: &str, key: &str) -> String {
 
 /// The statements that lock `keys`, for a transaction that has `bytes` left to send.
 pub(super) fn lock(dialect: &Dialect, keys: &[i64], bytes: usize) -> String {
-    let to_send = Duration::from_secs((bytes / SLOWEST_BYTES_A_SECOND) as u64);
     match keys {
         [] => String::new(),
-        _ => (dialect.lock_numbers)(keys, LONGEST_PAUSE + to_send),
+        _ => (dialect.lock_numbers)(keys, LONGEST_PAUSE + transfer_time(bytes)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::handle::{Format, InboxTransaction, Repository};
 use super::order::WAITING;
-use crate::backend::{StoreError, StoreErrorKind};
+use crate::backend::StoreError;
 use crate::inbox::records::GateState;
 use crate::sql::{Column, Row, Value, placeholders, row};
 
@@ -82,8 +82,7 @@ impl Repository {
         is_paused: bool,
     ) -> Result<bool, StoreError> {
         if self.format == Format::One {
-            return Err(StoreError::with_kind(
-                StoreErrorKind::Config,
+            return Err(StoreError::config(
                 "the inbox has stored format 1, whose workers cannot pause; upgrade them first",
             ));
         }
@@ -119,10 +118,7 @@ impl Repository {
             .iter()
             .flat_map(|(scope, gate)| [*scope, gate.as_str()]);
         let mut transaction = self.begin().await?;
-        transaction
-            .0
-            .run(statement, texts.map(Value::text).collect())
-            .await?;
+        transaction.with_texts(&statement, texts).await?;
         transaction.commit().await
     }
 }
@@ -144,9 +140,7 @@ impl InboxTransaction {
             // With `ON CONFLICT` alone, it would wait for the lock on the row.
             let insert = "INSERT INTO tower_webhook_inbox_queues (scope) SELECT ?
                 WHERE NOT EXISTS (SELECT 1 FROM tower_webhook_inbox_queues WHERE scope = ?) ON CONFLICT DO NOTHING";
-            self.0
-                .run(insert.to_owned(), vec![Value::text(scope); 2])
-                .await?;
+            self.with_texts(insert, [scope; 2]).await?;
             found = self.0.fetch(query, vec![Value::text(scope)]).await?;
         }
         Ok(found.pop())
@@ -156,7 +150,7 @@ impl InboxTransaction {
         let update = format!(
             "UPDATE tower_webhook_inbox_queues SET rate_used_until = {until} WHERE scope = ?"
         );
-        self.0.run(update, vec![Value::text(scope)]).await.map(drop)
+        self.with_texts(&update, [scope]).await
     }
 
     /// Puts the events that found the application unavailable back in their places in the queue.
@@ -166,9 +160,6 @@ impl InboxTransaction {
                 SELECT id FROM tower_webhook_inbox WHERE remark = 'unavailable' AND scope = ? AND state || '' = 'pending' {lock})",
             lock = self.0.dialect().lock_or_skip,
         );
-        self.0
-            .run(statement, vec![Value::text(scope)])
-            .await
-            .map(drop)
+        self.with_texts(&statement, [scope]).await
     }
 }

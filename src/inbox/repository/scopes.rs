@@ -183,13 +183,4 @@ impl InboxTransaction {
         }
         self.with_texts(&statement, texts).await
     }
-
-    async fn with_texts(
-        &mut self,
-        statement: &str,
-        texts: impl IntoIterator<Item = &str>,
-    ) -> Result<(), StoreError> {
-        let values = texts.into_iter().map(Value::text).collect();
-        self.0.run(statement.to_owned(), values).await.map(drop)
-    }
 }

@@ -91,6 +91,13 @@ row! {
     }
 }
 
+impl RunningEvent {
+    /// Its id, and the ticket of this run.
+    pub(crate) fn run(&self) -> (i64, Ticket) {
+        (self.id, self.progress.latest_ticket())
+    }
+}
+
 row! {
     pub(crate) struct AboutEvent {
         pub(crate) event_type: Option<String>,
@@ -192,7 +199,11 @@ impl InboxTransaction {
                 .iter()
                 .filter_map(|ready| ready.event.after(wanted.trigger())),
         );
-        let started = Vec::from_iter(events.iter().filter_map(|ready| ready.next_attempt(wanted)));
+        let started = Vec::from_iter(
+            moved
+                .iter()
+                .filter_map(|(event, next)| Some((event.id, next.progress.ticket()?))),
+        );
         let ids = list(started.iter().map(|(id, _)| id));
         if ids.is_empty() {
             return self

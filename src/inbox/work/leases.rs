@@ -67,12 +67,7 @@ async fn keep_recovering(context: &WorkerContext) {
 async fn recover(context: &WorkerContext, only_test: bool) -> Result<(), StoreError> {
     let mut transaction = context.access.repository.begin().await?;
     let mut events = transaction.find_expired(&context.scope).await?;
-    events.retain(|event| {
-        !only_test
-            && !context
-                .slots
-                .is_running((event.id, event.progress.latest_ticket()))
-    });
+    events.retain(|event| !only_test && !context.slots.is_running(event.run()));
     if events.is_empty() {
         return transaction.commit().await;
     }

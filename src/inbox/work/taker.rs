@@ -17,15 +17,13 @@ use crate::backend::{StoreError, within};
 use crate::inbox::repository::{InboxTransaction, ReadyEvent, TakeRequest, TakenEvent};
 use crate::inbox::scopes::Standing;
 use crate::inbox::stop::Phase;
-use crate::sql::{TRANSACTION_LIMIT, in_time};
+use crate::sql::{TRANSACTION_LIMIT, in_time, transfer_time};
 
 /// A worker that has been idle takes this many events, and then twice as many with each transaction.
 /// An application that cannot take a backlog has then said so before it gets most of it.
 const FIRST_BATCH: usize = 4;
 const LARGEST_BATCH: usize = 512;
 const IDLE_AFTER: Duration = Duration::from_secs(10);
-/// Large bodies get more time, so that a slow link cannot keep them from ever being taken.
-const SLOWEST_BYTES_A_SECOND: u64 = 256 << 10;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 const PAUSE_FOR_LOCKED_RATE: Duration = Duration::from_millis(20);
 
@@ -107,22 +105,23 @@ pub(super) async fn take(context: &Arc<WorkerContext>) -> Result<Vec<JoinHandle<
 
     let mut reserved = HashMap::default();
     let mut bytes = 0;
+    let found = ready.len();
     ready.retain(|event| {
         // An event that is done without an attempt needs no room.
-        let slot = event
-            .next_attempt(&wanted)
-            .map(|run| slots.reserve(event, run));
-        let has_room = !matches!(slot, Some(None));
-        match slot.flatten() {
-            Some(slot) => {
-                reserved.insert(event.id(), slot);
-                bytes += event.size as u64;
-            }
-            // It is left for later, or its end may have given another event its turn.
-            None => context.alarm.set(Duration::ZERO),
-        }
-        has_room
+        let Some(run) = event.next_attempt(&wanted) else {
+            return true;
+        };
+        let Some(slot) = slots.reserve(event, run) else {
+            return false;
+        };
+        reserved.insert(event.id(), slot);
+        bytes += event.size;
+        true
     });
+    // Each of the others is left for later, or its end may give another event its turn.
+    if reserved.len() < found {
+        context.alarm.set(Duration::ZERO);
+    }
     let start = async {
         if let Some((until, wait)) = allowance.map(|allowance| allowance.after(reserved.len())) {
             context.hold_off(wait);
@@ -131,12 +130,10 @@ pub(super) async fn take(context: &Arc<WorkerContext>) -> Result<Vec<JoinHandle<
         let taken = transaction.take(&ready, &wanted).await?;
         transaction.commit().await.map(|()| taken)
     };
-    let limit = TRANSACTION_LIMIT + Duration::from_secs(bytes / SLOWEST_BYTES_A_SECOND);
+    // Large bodies get more time, so that a slow link cannot keep them from ever being taken.
+    let limit = TRANSACTION_LIMIT + transfer_time(bytes);
     let (events, leased_at) = within(limit, start).await?;
-    slots.note_leases(
-        ready.iter().filter_map(|event| event.next_attempt(&wanted)),
-        leased_at,
-    );
+    slots.note_leases(events.iter().map(|taken| taken.event.run()), leased_at);
 
     let attempts = events
         .into_iter()
