@@ -9,26 +9,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use benchmarks::backend::{Backend, database};
 use benchmarks::workload::Workload;
 use benchmarks::{median, runtime, subjects};
 use futures_util::future::join_all;
-use system_tests::{
-    Answers, PgBouncer, Postgres, Process, Proxy, Redis, allow_many_connections, send_all,
-};
+use system_tests::{Answers, Postgres, Process, Redis, allow_many_connections, send_all};
 use tower_webhook::store::{Key, PostgresStore, RedisStore, SqliteStore, Store};
 
 const KEYS: usize = 100_000;
-
-#[derive(Clone, Copy)]
-enum Backend {
-    None,
-    Memory,
-    Redis,
-    Postgres,
-    PgBouncer,
-    /// Postgres, with its replies delayed by so many milliseconds.
-    Distant(u64),
-}
 
 /// A name, the store, the connections, the requests of a round, and the rounds.
 type Row = (&'static str, Backend, usize, usize, usize);
@@ -68,29 +56,7 @@ fn start(
     subject: &Path,
     (_, backend, connections, requests, _): Row,
 ) -> impl FnMut() -> Answers + use<> {
-    let (store, servers): (String, Box<dyn Send>) = match backend {
-        Backend::None => ("none".into(), Box::new(())),
-        Backend::Memory => ("memory".into(), Box::new(())),
-        Backend::Redis => {
-            let redis = Redis::start("");
-            (redis.url(), Box::new(redis))
-        }
-        Backend::Postgres => {
-            let postgres = Postgres::start(&[]);
-            (postgres.url(), Box::new(postgres))
-        }
-        Backend::PgBouncer => {
-            let postgres = Postgres::start(&[]);
-            let pooler = PgBouncer::start(&postgres);
-            (pooler.url(), Box::new((pooler, postgres)))
-        }
-        Backend::Distant(millis) => {
-            let postgres = Postgres::start(&[]);
-            let proxy = Proxy::to(postgres.port);
-            proxy.delay_replies(millis);
-            (proxy.url(&postgres.url()), Box::new((proxy, postgres)))
-        }
-    };
+    let (store, servers) = database(backend);
     let mut process = Process::spawn(Command::new(subject).arg(store));
     let port = process.wait_for("listening on port ").parse().unwrap();
     move || {

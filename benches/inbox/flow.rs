@@ -3,10 +3,10 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
+use benchmarks::backend::{Backend, database};
 use benchmarks::workload::Workload;
 use benchmarks::{median, subjects};
 use http::{Request, Response};
-use system_tests::{Postgres, Proxy};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tower::{ServiceExt, service_fn};
@@ -16,10 +16,6 @@ use tower_webhook::{Body, Delivery, HandlerError, Tenant, WebhookLayer};
 use crate::rig::*;
 
 const STOP: Duration = Duration::from_secs(5);
-
-fn column<const N: usize>(rounds: &[[f64; N]], of: impl Fn(&[f64; N]) -> f64) -> f64 {
-    median(rounds.iter().map(of).collect())
-}
 
 fn request() -> Request<Body> {
     Workload::USUAL.requests(1).remove(0).map(Body::from)
@@ -77,19 +73,8 @@ pub async fn blocked_key(backend: Backend) {
         let own_key = OrderKey::from_fn(|delivery| delivery.id().map(String::from));
         fill(url, layer(), 10_000, Some(own_key)).await;
     }
-    let mut rounds = Vec::new();
-    for _ in 0..15 {
-        rounds.push([
-            time_to_take(&databases[0].0).await,
-            time_to_take(&databases[1].0).await,
-        ]);
-    }
-    println!(
-        "{backend:?}, one event with {BEHIND:?} behind a blocked key: {:.2} ms, {:.2} ms, ratio {:.2}",
-        column(&rounds, |round| round[0]),
-        column(&rounds, |round| round[1]),
-        column(&rounds, |round| round[1] / round[0]),
-    );
+    let times = compare_takes([&databases[0].0, &databases[1].0]).await;
+    println!("{backend:?}, one event with {BEHIND:?} behind a blocked key: {times}");
 }
 
 /// How long one tenant's event waits behind another's backlog, in units of the handler's time.
@@ -138,10 +123,8 @@ pub async fn idle_queues() {
     const ENDPOINTS: [usize; 2] = [20, 200];
     let mut subjects = Vec::new();
     for count in ENDPOINTS {
-        let postgres = Postgres::start(&[]);
-        let proxy = Proxy::to(postgres.port);
-        let inbox = Inbox::connect(&proxy.url(&postgres.url())).await.unwrap();
-        proxy.delay_replies(10);
+        let (url, servers) = database(Backend::Distant(10));
+        let inbox = Inbox::connect(&url).await.unwrap();
         let start = |number: usize| {
             inbox
                 .endpoint(
@@ -150,7 +133,7 @@ pub async fn idle_queues() {
                 )
                 .unwrap()
         };
-        subjects.push((Vec::from_iter((0..count).map(start)), postgres, proxy));
+        subjects.push((Vec::from_iter((0..count).map(start)), servers));
     }
     let mut rounds = vec![[0.0; 2]; 100];
     for round in &mut rounds {

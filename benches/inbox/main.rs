@@ -11,6 +11,7 @@ mod rig;
 use std::env;
 use std::time::{Duration, Instant};
 
+use benchmarks::backend::{Backend, database};
 use benchmarks::workload::Workload;
 use benchmarks::{median, memory_kib, runtime, subjects};
 use system_tests::{allow_many_connections, send_all};
@@ -86,19 +87,8 @@ async fn backlog(backend: Backend) {
     for ((url, _), events) in databases.iter().zip(BACKLOGS) {
         fill(url, layer(), events, None).await;
     }
-    let mut rounds = Vec::new();
-    for _ in 0..15 {
-        rounds.push([
-            time_to_take(&databases[0].0).await,
-            time_to_take(&databases[1].0).await,
-        ]);
-    }
-    let [small, large] =
-        [0, 1].map(|index| median(rounds.iter().map(|round| round[index]).collect()));
-    let ratio = median(rounds.iter().map(|[small, large]| large / small).collect());
-    println!(
-        "{backend:?}, one event with a backlog of {BACKLOGS:?}: {small:.2} ms, {large:.2} ms, ratio {ratio:.2}"
-    );
+    let times = compare_takes([&databases[0].0, &databases[1].0]).await;
+    println!("{backend:?}, one event with a backlog of {BACKLOGS:?}: {times}");
 }
 
 /// The most resident memory of a worker that goes through a backlog of 25 MiB bodies.

@@ -7,11 +7,12 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use benchmarks::backend::{Backend, database};
 use benchmarks::median;
 use benchmarks::workload::Workload;
 use futures_util::future::join_all;
 use http::{Request, Response};
-use system_tests::{PgBouncer, Postgres, Process, send_all};
+use system_tests::{Process, send_all};
 use tokio::sync::mpsc;
 use tower::util::BoxCloneService;
 use tower::{Layer, ServiceExt, service_fn};
@@ -22,35 +23,6 @@ const CONNECTIONS: usize = 256;
 const REQUESTS: usize = 12_800;
 const ORDER_KEYS: usize = 1000;
 pub const ROUNDS: usize = 9;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Backend {
-    Sqlite,
-    Postgres,
-    PgBouncer,
-}
-
-/// A new database's URL, and what must live for as long as it is used.
-pub fn database(backend: Backend) -> (String, Box<dyn Send>) {
-    match backend {
-        Backend::Sqlite => {
-            let folder = tempfile::tempdir().unwrap();
-            (
-                format!("sqlite://{}/inbox.db", folder.path().display()),
-                Box::new(folder),
-            )
-        }
-        Backend::Postgres => {
-            let postgres = Postgres::start(&[]);
-            (postgres.url(), Box::new(postgres))
-        }
-        Backend::PgBouncer => {
-            let postgres = Postgres::start(&[]);
-            let pooler = PgBouncer::start(&postgres);
-            (pooler.url(), Box::new((pooler, postgres)))
-        }
-    }
-}
 
 pub fn spawn(subject: &Path, url: &str, mode: &str) -> (Process, u16) {
     let mut process = Process::spawn(Command::new(subject).args([url, mode]));
@@ -123,7 +95,7 @@ pub async fn fill(url: &str, layer: WebhookLayer, events: usize, order: Option<O
 }
 
 /// The median of the milliseconds between two events, for a worker that takes one at a time.
-pub async fn time_to_take(url: &str) -> f64 {
+async fn time_to_take(url: &str) -> f64 {
     let (handler, mut starts) = handler();
     let inbox = Inbox::connect(url).await.unwrap();
     inbox
@@ -140,4 +112,23 @@ pub async fn time_to_take(url: &str) -> f64 {
             .map(|pair| (pair[1] - pair[0]).as_secs_f64() * 1e3)
             .collect(),
     )
+}
+
+/// Compares the time to take an event in two inboxes, in alternating rounds.
+pub async fn compare_takes(urls: [&str; 2]) -> String {
+    let mut rounds = Vec::new();
+    for _ in 0..15 {
+        rounds.push([time_to_take(urls[0]).await, time_to_take(urls[1]).await]);
+    }
+    format!(
+        "{:.2} ms, {:.2} ms, ratio {:.2}",
+        column(&rounds, |round| round[0]),
+        column(&rounds, |round| round[1]),
+        column(&rounds, |round| round[1] / round[0]),
+    )
+}
+
+/// The median of one figure of each round.
+pub fn column<const N: usize>(rounds: &[[f64; N]], of: impl Fn(&[f64; N]) -> f64) -> f64 {
+    median(rounds.iter().map(of).collect())
 }

@@ -1,5 +1,6 @@
 //! What the benchmarks share. `docs/performance.md` and `docs/security.md` have their results.
 
+pub mod backend;
 pub mod chart;
 pub mod contenders;
 pub mod subjects;
