@@ -8,6 +8,8 @@ pub enum Backend {
     Memory,
     Sqlite,
     Redis,
+    /// Redis, with each write on disk before its answer.
+    DurableRedis,
     Postgres,
     PgBouncer,
     /// Postgres, with its replies delayed by this many milliseconds.
@@ -26,6 +28,10 @@ pub fn database(backend: Backend) -> (String, Box<dyn Send>) {
         }
         Backend::Redis => {
             let redis = Redis::start("");
+            (redis.url(), Box::new(redis))
+        }
+        Backend::DurableRedis => {
+            let redis = Redis::start("--appendonly yes --appendfsync always");
             (redis.url(), Box::new(redis))
         }
         Backend::Postgres => {

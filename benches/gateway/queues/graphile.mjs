@@ -1,0 +1,25 @@
+// Graphile Worker deletes a completed job, so its key drops a duplicate only until then.
+import { Logger, makeWorkerUtils, run } from "graphile-worker";
+import { CONCURRENCY, GATHERS, QUEUE_URL, forward, inBatches, receive } from "./receiver.mjs";
+
+const runner = await run({
+  logger: new Logger(() => () => {}),
+  taskList: { forward: (event) => forward(/** @type {import("./receiver.mjs").WebhookEvent} */ (event)) },
+  preset: {
+    worker: {
+      connectionString: QUEUE_URL,
+      concurrentJobs: CONCURRENCY,
+      maxPoolSize: 32,
+      // The batching that its page on performance advises.
+      localQueue: { size: 500 },
+      completeJobBatchDelay: 0,
+      failJobBatchDelay: 0,
+    },
+  },
+});
+const utils = await makeWorkerUtils({ connectionString: QUEUE_URL });
+receive(
+  GATHERS
+    ? inBatches((events) => utils.addJobs(events.map((payload) => ({ identifier: "forward", payload, jobKey: payload.id }))))
+    : (event) => runner.addJob("forward", event, { jobKey: event.id }),
+);
