@@ -9,18 +9,19 @@ use http::request::Parts;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::alarm::WorkAlarm;
+use super::arrival::ArrivedRequest;
 use super::order_key::OrderKey;
 use super::origins::Origins;
-use super::repository::{Arrivals, NewEvent, NewIds, NewRequest, Repository};
+use super::repository::{NewRequest, Placement, Repository};
 use super::routing::Routing;
 use super::scopes::{Scopes, Standing};
+use super::work::LocalWorker;
 use crate::backend::{StoreError, within};
 use crate::delivery::Delivery;
 use crate::layer::{Arrival, Stored};
 use crate::mutex::Mutex;
 use crate::observe::{LogLimit, metrics};
-use crate::sql::Write;
+use crate::sql::Batcher;
 
 /// After the inbox fails to store an event, it reports "not ready" for this long, or until it
 /// stores another event.
@@ -36,7 +37,7 @@ const SLOWEST_BYTES_A_SECOND: usize = 1 << 20;
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Intake {
-    arrivals: Arrivals,
+    arrivals: Arc<Batcher<ArrivedRequest>>,
     scopes: Arc<Scopes>,
     origins: Arc<Origins>,
     large_bytes: Semaphore,
@@ -49,8 +50,7 @@ pub(super) struct Intake {
 /// What this process has for one scope.
 #[derive(Default)]
 struct LocalQueue {
-    /// It wakes the worker.
-    alarm: Option<Arc<WorkAlarm>>,
+    worker: Option<LocalWorker>,
     /// The `Once` reports the first event that has no key.
     order: Option<Arc<(OrderKey, Once)>>,
 }
@@ -58,7 +58,7 @@ struct LocalQueue {
 impl Intake {
     pub(super) fn new(repository: &Repository, scopes: Arc<Scopes>, origins: Arc<Origins>) -> Self {
         Self {
-            arrivals: repository.arrivals(),
+            arrivals: repository.batcher(),
             scopes,
             origins,
             large_bytes: Semaphore::new(LARGE_BYTES),
@@ -68,8 +68,8 @@ impl Intake {
         }
     }
 
-    pub(super) fn add_worker(&self, scope: Arc<str>, alarm: Arc<WorkAlarm>) {
-        self.queues.lock().entry(scope).or_default().alarm = Some(alarm);
+    pub(super) fn add_worker(&self, scope: Arc<str>, worker: LocalWorker) {
+        self.queues.lock().entry(scope).or_default().worker = Some(worker);
     }
 
     pub(super) fn order_by(&self, scope: Arc<str>, key: Option<OrderKey>) {
@@ -98,33 +98,33 @@ impl Intake {
     ) -> Result<Stored, StoreError> {
         let scope = &routing.own.scope;
         let request = self.events(routing, arrival, None)?;
-        let queue_of = |event: &NewEvent| event.ignored_for.is_none().then(|| event.scope.clone());
-        let queues = Vec::from_iter(request.0.iter().map(queue_of));
-        // Before the write, since the worker may take the event before the write has returned.
+        let are_ignored = Vec::from_iter(request.0.iter().map(|it| it.ignored_for.is_some()));
+        let workers = Vec::from_iter(request.0.iter().map(|event| self.worker(&event.scope)));
+        // Before the write, since the worker may start the event before the write has returned.
         let first = request
             .0
             .first()
-            .filter(|event| self.alarm(&event.scope).is_some());
+            .filter(|_| matches!(workers[..], [Some(_), ..]));
         let origin = first
             .map(|event| event.key)
             .filter(|key| self.origins.keep_current(*key));
+        let request = ArrivedRequest { request, workers };
 
         let stop_timer = metrics::time_store(scope, "inbox");
         let result = self.write(routing, request, limit).await;
         stop_timer();
         *self.last_write.lock() = Some((Instant::now(), result.is_err()));
-        let is_first_new = matches!(result.as_deref(), Ok([Some(_), ..]));
+        let is_first_new = matches!(result.as_deref(), Ok([Placement { id: Some(_), .. }, ..]));
         if let Some(key) = origin.filter(|_| !is_first_new) {
             self.origins.remove(key);
         }
-        let ids = result.inspect_err(|error| self.log(Some(scope), error))?;
+        let placements = result.inspect_err(|error| self.log(Some(scope), error))?;
 
         let (mut pending, mut ignored) = (None, None);
-        for (id, queue) in ids.into_iter().zip(queues).filter(|(id, _)| id.is_some()) {
-            if let Some(queue) = queue {
-                self.wake(&queue);
+        for (Placement { id, .. }, is_ignored) in placements.into_iter().zip(are_ignored) {
+            if !is_ignored {
                 pending = pending.or(id);
-            } else {
+            } else if id.is_some() {
                 metrics::ignored(scope, 1);
                 ignored = ignored.or(id);
             }
@@ -147,8 +147,8 @@ impl Intake {
     }
 
     pub(super) fn wake(&self, scope: &str) {
-        if let Some(alarm) = self.alarm(scope) {
-            alarm.set(Duration::ZERO);
+        if let Some(worker) = self.worker(scope) {
+            worker.wake();
         }
     }
 
@@ -170,8 +170,8 @@ impl Intake {
         }
     }
 
-    fn alarm(&self, scope: &str) -> Option<Arc<WorkAlarm>> {
-        self.queues.lock().get(scope)?.alarm.clone()
+    fn worker(&self, scope: &str) -> Option<LocalWorker> {
+        self.queues.lock().get(scope)?.worker.clone()
     }
 
     fn order_key(&self, scope: &str, head: &Parts, delivery: &Delivery) -> Option<i64> {
@@ -195,10 +195,10 @@ impl Intake {
     async fn write(
         &self,
         routing: &Routing,
-        request: NewRequest,
+        request: ArrivedRequest,
         limit: Duration,
-    ) -> Result<NewIds, StoreError> {
-        let size = request.size();
+    ) -> Result<Vec<Placement>, StoreError> {
+        let size = request.request.size();
         let mut _turn = None;
         if size > SMALL_EVENT {
             let turn = self.large_bytes.acquire_many(size.min(LARGE_BYTES) as u32);

@@ -110,10 +110,10 @@ impl Inbox {
             options,
         } = worker;
         let standing = self.own_scopes().standing(&scope);
-        let alarm = self
+        let worker = self
             .workers()
             .start(scope.clone(), handler, options, standing, self.stop());
-        self.0.intake.add_worker(scope, alarm);
+        self.0.intake.add_worker(scope, worker);
     }
 
     fn sink(

@@ -45,6 +45,7 @@
 
 mod alarm;
 mod alerts;
+mod arrival;
 mod batch_size;
 mod causes;
 mod connect;

@@ -97,7 +97,12 @@ pub(crate) trait Transaction: Send {
         Box::pin(async { Ok(()) })
     }
 
-    fn commit(self: Box<Self>) -> Reply<'static, ()>;
+    /// Runs `statements`, each of which ends with `;`, and commits in the same round trip.
+    fn commit_after(self: Box<Self>, statements: String) -> Reply<'static, ()>;
+
+    fn commit(self: Box<Self>) -> Reply<'static, ()> {
+        self.commit_after(String::new())
+    }
 }
 
 impl dyn Database {

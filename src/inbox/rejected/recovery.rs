@@ -28,7 +28,7 @@ use crate::observe::{LogLimit, metrics};
 use crate::rejection::RejectionKind;
 use crate::scheme::SenderRetries;
 use crate::secrets::Secret;
-use crate::sql::{TRANSACTION_LIMIT, Write, in_time, transfer_time};
+use crate::sql::{TRANSACTION_LIMIT, in_time, transfer_time};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Nothing says when a tenant's secrets change, so its requests are checked this often.
@@ -250,7 +250,7 @@ impl Recovery {
             tracing::info!(
                 scope = &**scope,
                 requests = ids.len(),
-                new_events = ids.iter().flatten().flatten().count(),
+                new_events = ids.iter().flatten().filter(|it| it.id.is_some()).count(),
                 "recovered requests that were rejected, and that the present secrets accept"
             );
         }

@@ -3,17 +3,18 @@
 //! An event is reported as new or as a duplicate only if the database returned a row with its key.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use super::events::KeyedEvent;
-use super::handle::{Format, InboxTransaction, Repository};
-use super::insert::NewEvent;
+use super::handle::InboxTransaction;
+use super::insert::{Inserted, NewEvent};
 use super::order;
 use super::search::Search;
+use super::take::start_attempts;
 use crate::backend::{Key, StoreError};
 use crate::inbox::state::State;
-use crate::inbox::transition::{Trigger, is_duplicate};
-use crate::sql::{Batcher, Database, Transaction, Value, Write, done_keys, placeholders, row};
+use crate::inbox::transition::{Progress, Trigger, is_duplicate};
+use crate::sql::{Value, done_keys, placeholders, row};
 
 /// Another round is needed only where a key was freed or deleted during the one before.
 const ROUNDS: usize = 3;
@@ -26,36 +27,23 @@ const BYTES_OF_A_ROW: usize = 1 << 10;
 /// are stored all together, or not at all.
 pub(crate) struct NewRequest(pub(crate) Vec<NewEvent>);
 
-/// For each event of a request, the id that it has got, or `None` if it is a duplicate.
-pub(crate) type NewIds = Vec<Option<i64>>;
-
-pub(crate) type Arrivals = Arc<Batcher<NewRequest>>;
-
-impl Repository {
-    pub(crate) fn arrivals(&self) -> Arrivals {
-        Batcher::new(self.database.clone())
-    }
+/// What becomes of one event.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Placement {
+    /// A worker has room for the event, and would hold it for this long.
+    lease: Option<Duration>,
+    /// It is `None` for a duplicate.
+    pub(crate) id: Option<i64>,
+    /// When it arrived, if it is stored as running, and so belongs to that worker.
+    pub(crate) started_at: Option<SystemTime>,
 }
 
 /// The events that have no answer yet, each with its position. They are sorted by key, so that two
 /// transactions lock their rows in one order.
 type Unsettled<'a> = BTreeMap<[u8; 16], (usize, &'a NewEvent)>;
 
-impl Write for NewRequest {
-    type Output = NewIds;
-    type Destination = Arc<dyn Database>;
-
-    async fn send(
-        requests: &[Self],
-        transaction: Box<dyn Transaction>,
-        _: &Self::Destination,
-    ) -> Result<Vec<NewIds>, StoreError> {
-        let mut transaction = InboxTransaction(transaction, Format::Current);
-        let ids = transaction.store(requests).await?;
-        transaction.commit().await.map(|()| ids)
-    }
-
-    fn size(&self) -> usize {
+impl NewRequest {
+    pub(crate) fn size(&self) -> usize {
         let items = self.0.chunk_by(NewEvent::shares_request_with);
         let bytes = items
             .flat_map(<[_]>::first)
@@ -76,11 +64,18 @@ row! {
 }
 
 impl InboxTransaction {
-    pub(super) async fn store(
-        &mut self,
-        requests: &[NewRequest],
-    ) -> Result<Vec<NewIds>, StoreError> {
+    /// Stores the events and commits. `leases` has an entry for each of the first events. With a
+    /// lease, a new event is stored as running, unless its queue is paused.
+    pub(crate) async fn store(
+        mut self,
+        requests: &[&NewRequest],
+        leases: impl IntoIterator<Item = Option<Duration>>,
+    ) -> Result<Vec<Vec<Placement>>, StoreError> {
         let events = Vec::from_iter(requests.iter().flat_map(|request| &request.0));
+        let mut placements = vec![Placement::default(); events.len()];
+        for (placement, lease) in placements.iter_mut().zip(leases) {
+            placement.lease = lease;
+        }
         // Locked before the events get their ids, so that those rise in the order of the commits.
         let locks = Vec::from_iter(
             events
@@ -88,33 +83,37 @@ impl InboxTransaction {
                 .flat_map(|it| [it.order_key, it.sequence])
                 .flatten(),
         );
-        let bytes = requests.iter().map(NewRequest::size).sum();
+        let bytes = requests.iter().map(|request| request.size()).sum();
         self.execute(order::lock(self.0.dialect(), &locks, bytes))
             .await?;
-        let mut new_ids = vec![None; events.len()];
-        for (events, new_ids) in events
+        for (events, placements) in events
             .chunks(EVENTS_AT_ONCE)
-            .zip(new_ids.chunks_mut(EVENTS_AT_ONCE))
+            .zip(placements.chunks_mut(EVENTS_AT_ONCE))
         {
-            self.store_some(events, new_ids).await?;
+            self.store_some(events, placements).await?;
         }
-        if new_ids.iter().any(Option::is_some) {
-            let order_keys = Vec::from_iter(events.iter().filter_map(|event| event.order_key));
-            self.execute(order::release(&order_keys)).await?;
+        let mut last = String::new();
+        if placements.iter().any(|placement| placement.id.is_some()) {
             self.0.keep_reserve().await?;
+            let started = placements.iter().filter(|it| it.started_at.is_some());
+            let runs = started.filter_map(|it| Some((it.id?, Progress::FIRST_RUN.latest_ticket())));
+            last = start_attempts(self.0.dialect(), &Vec::from_iter(runs));
+            last += &order::release(&Vec::from_iter(events.iter().filter_map(|it| it.order_key)));
         }
-        let mut new_ids = new_ids.into_iter();
-        let of_request = |request: &NewRequest| new_ids.by_ref().take(request.0.len()).collect();
+        self.0.commit_after(last).await?;
+        let mut placements = placements.into_iter();
+        let of_request =
+            |request: &&NewRequest| placements.by_ref().take(request.0.len()).collect();
         Ok(requests.iter().map(of_request).collect())
     }
 
     async fn store_some(
         &mut self,
         events: &[&NewEvent],
-        new_ids: &mut [Option<i64>],
+        placements: &mut [Placement],
     ) -> Result<(), StoreError> {
         let mut unknown = by_key(events, |event| &event.earlier_keys);
-        self.settle_known(&mut unknown, new_ids).await?;
+        self.settle_known(&mut unknown, placements).await?;
         let mut open = by_key(events, |event| {
             let is_new = event
                 .earlier_keys
@@ -127,8 +126,8 @@ impl InboxTransaction {
             }
         });
         for _ in 0..ROUNDS {
-            self.insert_unknown(&mut open, new_ids).await?;
-            self.settle_known(&mut open, new_ids).await?;
+            self.insert_unknown(&mut open, placements).await?;
+            self.settle_known(&mut open, placements).await?;
             if open.is_empty() {
                 return Ok(());
             }
@@ -142,7 +141,7 @@ impl InboxTransaction {
     async fn insert_unknown(
         &mut self,
         open: &mut Unsettled<'_>,
-        new_ids: &mut [Option<i64>],
+        placements: &mut [Placement],
     ) -> Result<(), StoreError> {
         if open.is_empty() {
             return Ok(());
@@ -151,11 +150,18 @@ impl InboxTransaction {
         let mut events = Vec::from_iter(open.values().copied());
         events
             .sort_by_key(|(position, event)| event.order_key.or(event.sequence).map(|_| *position));
-        let events = Vec::from_iter(events.into_iter().map(|(_, event)| event));
+        let with_lease = |(position, event): (usize, _)| (event, placements[position].lease);
+        let events = Vec::from_iter(events.into_iter().map(with_lease));
         let mut inserted = Vec::new();
-        for (id, key) in self.insert_events(&events).await? {
+        for Inserted {
+            id,
+            key,
+            started_at,
+        } in self.insert_events(&events).await?
+        {
             let (position, event) = settle(open, key)?;
-            new_ids[position] = Some(id);
+            placements[position].id = Some(id);
+            placements[position].started_at = started_at;
             inserted.push((position, id, event));
         }
         inserted.sort_by_key(|(position, ..)| *position);
@@ -169,7 +175,7 @@ impl InboxTransaction {
     async fn settle_known(
         &mut self,
         open: &mut Unsettled<'_>,
-        new_ids: &mut [Option<i64>],
+        placements: &mut [Placement],
     ) -> Result<(), StoreError> {
         if open.is_empty() {
             return Ok(());
@@ -203,7 +209,7 @@ impl InboxTransaction {
         let (mut revived, mut done) = (Vec::new(), Vec::new());
         for KeyedEvent { event, key } in self.lock_with_keys(&Search::by_ids(&unhandled)).await? {
             if let Some(moved) = event.after(Trigger::Redelivered) {
-                new_ids[settle(open, key)?.0] = Some(event.id);
+                placements[settle(open, key)?.0].id = Some(event.id);
                 revived.push(moved);
                 done.extend(event.key_is_done.then_some(key));
             } else if is_duplicate(Some(event.progress.state), event.key_is_done) {

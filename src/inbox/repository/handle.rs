@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::{Key, StoreError};
-use crate::sql::{Database, Transaction, Value, done_keys};
+use crate::sql::{Batcher, Database, Transaction, Value, Write, done_keys};
 
 /// Statements that change nothing, but fail if a table or a privilege is missing.
 const TEST_RIGHTS: &str = "
@@ -84,6 +84,10 @@ impl Repository {
         ))
     }
 
+    pub(crate) fn batcher<W: Write<Destination = Arc<dyn Database>>>(&self) -> Arc<Batcher<W>> {
+        Batcher::new(self.database.clone())
+    }
+
     /// Tests every privilege that the inbox needs, and makes a real write that leaves nothing
     /// behind.
     pub(crate) async fn test_write(&self) -> Result<(), StoreError> {
@@ -115,6 +119,11 @@ impl Repository {
 }
 
 impl InboxTransaction {
+    /// For a batch. Only an inbox of the current format has those.
+    pub(crate) fn of_batch(transaction: Box<dyn Transaction>) -> Self {
+        Self(transaction, Format::Current)
+    }
+
     /// Makes no round trip if there are no statements.
     pub(super) async fn execute(&mut self, statements: String) -> Result<(), StoreError> {
         if statements.is_empty() {

@@ -10,7 +10,9 @@ use super::events::record_done;
 use super::handle::InboxTransaction;
 use super::order::WAITING;
 use super::search::since_1970;
+use super::take::{AboutEvent, RunningEvent, StoredRequest, TakenEvent};
 use crate::backend::{Key, StoreError, millis};
+use crate::inbox::transition::Progress;
 use crate::sql::{Value, done_keys, number_or_null, placeholders, row, table};
 
 pub(crate) struct NewEvent {
@@ -43,51 +45,86 @@ pub(crate) struct EventContent {
 }
 
 impl NewEvent {
+    /// What a worker would read back of an event that has been stored as running.
+    pub(crate) fn to_taken(&self, id: i64, received_at: SystemTime) -> TakenEvent {
+        let content = &*self.content;
+        let about = AboutEvent {
+            event_type: content.event_type.clone(),
+            dedup_key: content.dedup_key.clone(),
+            tenant: content.tenant.clone(),
+            received_at,
+        };
+        let request = StoredRequest {
+            key: self.key,
+            retention: content.retention,
+            since_trouble: None,
+            head: Some(content.head.clone()),
+            // The original would keep its connection's whole buffer alive.
+            body: Some(Bytes::copy_from_slice(&content.body)),
+        };
+        let progress = Progress::FIRST_RUN;
+        TakenEvent {
+            event: RunningEvent {
+                id,
+                progress,
+                about,
+            },
+            request,
+        }
+    }
+
     pub(super) fn shares_request_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.content, &other.content)
     }
 }
 
 impl EventContent {
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.head.len() + self.body.len()
     }
 }
 
 row! {
-    struct Inserted {
-        id: i64,
-        key: Key,
+    pub(super) struct Inserted {
+        pub(super) id: i64,
+        pub(super) key: Key,
+        /// It is `None` for a pending event.
+        pub(super) started_at: Option<SystemTime>,
     }
 }
 
 impl InboxTransaction {
-    /// Inserts those whose keys are not known as pending events, and returns their ids and keys.
+    /// Inserts those whose keys are not known. An event that has a lease is inserted as
+    /// [`Progress::FIRST_RUN`], unless its queue is
+    /// paused, and any other as pending.
     pub(super) async fn insert_events(
         &mut self,
-        events: &[&NewEvent],
-    ) -> Result<Vec<(i64, Key)>, StoreError> {
-        let rows = events.iter().map(
-            |NewEvent {
-                 content, order_key, ..
-             }| {
-                let (retention, order_key) = (millis(content.retention), order_key.unwrap_or(0));
-                format!("(?,?,?,?,?,{retention},{},{order_key})", content.size())
-            },
-        );
+        events: &[(&NewEvent, Option<Duration>)],
+    ) -> Result<Vec<Inserted>, StoreError> {
+        let rows = events.iter().map(|(event, lease)| {
+            format!(
+                "(?,?,?,?,?,{},{},{},{})",
+                millis(event.content.retention),
+                event.content.size(),
+                event.order_key.unwrap_or(0),
+                lease.map_or(0, millis),
+            )
+        });
         let dialect = self.0.dialect();
+        let starts = "lease > 0 AND scope NOT IN (SELECT scope FROM tower_webhook_inbox_queues WHERE paused_at IS NOT NULL)";
         let statement = format!(
             "INSERT INTO tower_webhook_inbox
-                (key, scope, event_type, dedup_key, tenant, retention, size, order_key, state, due_at, received_at)
-            SELECT key, scope, event_type, dedup_key, tenant, retention, size, nullif(order_key, 0), 'pending',
-                CASE order_key WHEN 0 THEN {now} ELSE {WAITING} END, {now}
+                (key, scope, event_type, dedup_key, tenant, retention, size, order_key, state, attempts, free_tries, due_at, received_at)
+            SELECT key, scope, event_type, dedup_key, tenant, retention, size, nullif(order_key, 0),
+                CASE WHEN {starts} THEN 'running' ELSE 'pending' END, CASE WHEN {starts} THEN 1 ELSE 0 END, 0,
+                CASE WHEN {starts} THEN {now} + lease WHEN order_key = 0 THEN {now} ELSE {WAITING} END, {now}
             FROM {events} WHERE NOT {key_is_done}
-            ON CONFLICT (key) DO NOTHING RETURNING id, key",
-            events = table("event", &["key", "scope", "event_type", "dedup_key", "tenant", "retention", "size", "order_key"], rows),
+            ON CONFLICT (key) DO NOTHING RETURNING id, key, CASE attempts WHEN 1 THEN received_at END AS started_at",
+            events = table("event", &["key", "scope", "event_type", "dedup_key", "tenant", "retention", "size", "order_key", "lease"], rows),
             now = dialect.now,
             key_is_done = done_keys::is_done(dialect, "event.key"),
         );
-        let values = events.iter().flat_map(|event| {
+        let values = events.iter().flat_map(|(event, _)| {
             [
                 Value::key(&event.key),
                 Value::text(&event.scope),
@@ -96,8 +133,7 @@ impl InboxTransaction {
                 Value::Text(event.content.tenant.as_deref()),
             ]
         });
-        let inserted: Vec<Inserted> = self.0.fetch(statement, values.collect()).await?;
-        Ok(inserted.iter().map(|row| (row.id, row.key)).collect())
+        self.0.fetch(statement, values.collect()).await
     }
 
     /// Stores the requests of events that have just been inserted. What few events have is written

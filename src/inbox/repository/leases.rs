@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use super::events::progress;
-use super::handle::{Format, InboxTransaction, Repository};
+use super::handle::{Format, InboxTransaction};
 use super::take::{ABOUT, RunningEvent};
 use crate::backend::{StoreError, millis};
 use crate::inbox::transition::Ticket;
@@ -21,12 +21,6 @@ pub(crate) struct Renewal {
 }
 
 pub(crate) type Renewals = Arc<Batcher<Renewal>>;
-
-impl Repository {
-    pub(crate) fn renewals(&self) -> Renewals {
-        Batcher::new(self.database.clone())
-    }
-}
 
 impl Write for Renewal {
     /// The runs whose leases it has renewed.

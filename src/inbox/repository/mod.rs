@@ -29,7 +29,7 @@ mod tenants;
 mod transfer;
 
 pub(super) use self::alerts::{AlertRow, Deaths};
-pub(super) use self::arrive::{Arrivals, NewIds, NewRequest};
+pub(super) use self::arrive::{NewRequest, Placement};
 pub(super) use self::handle::{InboxTransaction, Repository};
 pub(super) use self::insert::{EventContent, NewEvent};
 pub(super) use self::leases::{Renewal, Renewals};

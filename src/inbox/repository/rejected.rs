@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use super::arrive::{NewIds, NewRequest};
+use super::arrive::{NewRequest, Placement};
 use super::delete::ROWS_AT_ONCE;
 use super::handle::{Format, InboxTransaction, Repository};
 use super::search::{Search, direction};
@@ -195,20 +195,18 @@ impl Repository {
     }
 
     /// Removes kept requests and stores their events, in one transaction. It leaves out a request
-    /// that another process has removed, and returns the ids of the others' events.
+    /// that another process has removed, and returns what has become of the others' events.
     pub(crate) async fn recover(
         &self,
         requests: Vec<(i64, NewRequest)>,
-    ) -> Result<Vec<NewIds>, StoreError> {
+    ) -> Result<Vec<Vec<Placement>>, StoreError> {
         let mut transaction = self.begin().await?;
         let removed = transaction
             .remove_rejected(requests.iter().map(|(id, _)| *id))
             .await?;
-        let ours = requests.into_iter().filter(|(id, _)| removed.contains(id));
-        let ids = transaction
-            .store(&Vec::from_iter(ours.map(|(_, request)| request)))
-            .await?;
-        transaction.commit().await.map(|()| ids)
+        let ours = requests.iter().filter(|(id, _)| removed.contains(id));
+        let ours = Vec::from_iter(ours.map(|(_, request)| request));
+        transaction.store(&ours, []).await
     }
 
     /// Deletes some of the requests that have been kept long enough, and returns their number.

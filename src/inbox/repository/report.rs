@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::StatusCode;
 
 use super::events::record_done;
-use super::handle::{Format, InboxTransaction, Repository};
+use super::handle::InboxTransaction;
 use super::search::Search;
 use crate::backend::{StoreError, millis};
 use crate::inbox::state::State;
@@ -79,12 +79,6 @@ impl AttemptReport {
     }
 }
 
-impl Repository {
-    pub(crate) fn reports(&self) -> Reports {
-        Batcher::new(self.database.clone())
-    }
-}
-
 impl Write for AttemptReport {
     type Output = Recorded;
     type Destination = Arc<dyn Database>;
@@ -94,7 +88,7 @@ impl Write for AttemptReport {
         transaction: Box<dyn Transaction>,
         _: &Self::Destination,
     ) -> Result<Vec<Recorded>, StoreError> {
-        let mut transaction = InboxTransaction(transaction, Format::Current);
+        let mut transaction = InboxTransaction::of_batch(transaction);
         let recorded = transaction.record(reports).await?;
         transaction.commit().await.map(|()| recorded)
     }
@@ -156,8 +150,10 @@ impl InboxTransaction {
                 ended.insert((id, later.attempt), overtaken);
             }
             if matches!(ending, AttemptEnd::CutOff) && state == State::Pending {
+                // It goes back to its place in the queue, and leaves no trace.
                 more += &format!(
-                    "DELETE FROM tower_webhook_inbox_attempts WHERE event_id = {id} AND number = {};",
+                    "UPDATE tower_webhook_inbox SET due_at = received_at WHERE id = {id} AND state || '' = 'pending';
+                    DELETE FROM tower_webhook_inbox_attempts WHERE event_id = {id} AND number = {};",
                     ticket.attempt
                 );
             } else {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::events::LockedEvent;
 use super::handle::{Format, InboxTransaction};
 use crate::backend::{Key, StoreError};
-use crate::inbox::transition::{Progress, Ticket, Trigger};
+use crate::inbox::transition::{Progress, Ticket, Transition, Trigger};
 use crate::sql::{Dialect, Value, list, row, table};
 
 const PROBE_CANDIDATES: usize = 500;
@@ -43,10 +43,10 @@ impl ReadyEvent {
         self.event.id
     }
 
-    /// Its id and the ticket of its next run, unless it is done without one.
-    pub(crate) fn next_attempt(&self, wanted: &TakeRequest<'_>) -> Option<(i64, Ticket)> {
-        let (event, transition) = self.event.after(wanted.trigger())?;
-        Some((event.id, transition.progress.ticket()?))
+    /// How far it has come once it runs, unless it is done without an attempt.
+    pub(crate) fn next_attempt(&self, wanted: &TakeRequest<'_>) -> Option<Progress> {
+        let (_, Transition { progress, .. }) = self.event.after(wanted.trigger())?;
+        progress.ticket().map(|_| progress)
     }
 }
 
@@ -221,24 +221,9 @@ impl InboxTransaction {
             request_id = self.1.request_id(),
         );
         let found: Vec<FetchedEvent> = self.0.fetch(query, Vec::new()).await?;
-        let rows = started.iter().map(
-            |(
-                id,
-                Ticket {
-                    attempt,
-                    free_tries,
-                },
-            )| format!("({id}, {attempt}, {free_tries})"),
-        );
-        let start_attempts = format!(
-            "INSERT INTO tower_webhook_inbox_attempts (event_id, number, repeats, started_at)
-            SELECT started.*, {now} FROM {started} WHERE true
-            ON CONFLICT (event_id, number) DO UPDATE SET started_at = excluded.started_at,
-                ended_at = NULL, cause = NULL, status = NULL, answer = NULL, duration = NULL;",
-            started = table("started", &["event_id", "number", "repeats"], rows),
-        );
         let leased_at = Instant::now();
-        self.save(&moved, &start_attempts).await?;
+        self.save(&moved, &start_attempts(self.0.dialect(), &started))
+            .await?;
         let mut found = HashMap::from_iter(found.into_iter().map(|event| (event.id, event)));
         let in_order = moved.iter().filter_map(|(event, transition)| {
             let FetchedEvent { id, about, request } = found.remove(&event.id)?;
@@ -252,4 +237,25 @@ impl InboxTransaction {
         });
         Ok((in_order.collect(), leased_at))
     }
+}
+
+/// The statement that writes the rows of these runs' attempts.
+pub(super) fn start_attempts(dialect: &Dialect, runs: &[(i64, Ticket)]) -> String {
+    if runs.is_empty() {
+        return String::new();
+    }
+    let row =
+        |(id, ticket): &(i64, Ticket)| format!("({id}, {}, {})", ticket.attempt, ticket.free_tries);
+    format!(
+        "INSERT INTO tower_webhook_inbox_attempts (event_id, number, repeats, started_at)
+        SELECT started.*, {now} FROM {started} WHERE true
+        ON CONFLICT (event_id, number) DO UPDATE SET started_at = excluded.started_at,
+            ended_at = NULL, cause = NULL, status = NULL, answer = NULL, duration = NULL;",
+        now = dialect.now,
+        started = table(
+            "started",
+            &["event_id", "number", "repeats"],
+            runs.iter().map(row)
+        ),
+    )
 }

@@ -106,7 +106,8 @@ pub(crate) enum AttemptEnd {
     /// Nothing wants the event.
     Ignored,
     Failed(Failure),
-    /// A shutdown has stopped the handler, and the attempt does not count.
+    /// A shutdown has stopped the handler, or the worker gives back an event that it has not started.
+    /// The attempt does not count.
     CutOff,
 }
 
@@ -140,6 +141,18 @@ pub(crate) enum Charge {
 }
 
 impl Progress {
+    /// A new event with no order key, once it has been taken.
+    pub(super) const FIRST_RUN: Self = Self {
+        state: State::Running,
+        attempts: 1,
+        earlier_attempts: 0,
+        lost_attempts: 0,
+        free_tries: 0,
+        is_singled_out: false,
+        is_ignored: false,
+        is_ordered: false,
+    };
+
     /// Returns what `trigger` makes of the event, or `None` if it changes nothing.
     ///
     /// The key of an event that is not done can be done, because a handler has committed it or an

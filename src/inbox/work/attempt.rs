@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderMap;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tracing::{Instrument, Span};
 
@@ -18,7 +19,7 @@ use crate::backend::within;
 use crate::delivery::{CommitState, CommitTracker, Delivery};
 use crate::handler_error::HandlerError;
 use crate::inbox::repository::{
-    AnswerRecord, AttemptReport, Bypass, Recorded, RunningEvent, StoredRequest,
+    AnswerRecord, AttemptReport, Bypass, Recorded, RunningEvent, StoredRequest, TakenEvent,
 };
 use crate::inbox::stop::{LAST_REPORT_LIMIT, Phase};
 use crate::inbox::transition::{AttemptEnd, Charge, Due, Failure};
@@ -32,9 +33,9 @@ const NO_LEASE: &str =
     "the worker could not renew its lease, and stopped the handler to keep the order of events";
 
 pub(super) struct AttemptTask {
-    pub(super) context: Arc<WorkerContext>,
-    pub(super) event: RunningEvent,
-    pub(super) slot: AttemptSlot,
+    context: Arc<WorkerContext>,
+    event: RunningEvent,
+    slot: AttemptSlot,
 }
 
 /// How the handler has ended.
@@ -45,8 +46,29 @@ enum HandlerEnd {
 }
 
 impl AttemptTask {
-    pub(super) async fn run(mut self, request: StoredRequest) {
+    /// The event's lease began after `leased_at`.
+    pub(super) fn spawn(
+        context: Arc<WorkerContext>,
+        mut slot: AttemptSlot,
+        TakenEvent { event, request }: TakenEvent,
+        leased_at: Instant,
+    ) -> JoinHandle<()> {
+        slot.begin(event.run(), leased_at);
+        tokio::spawn(
+            Self {
+                context,
+                event,
+                slot,
+            }
+            .run(request),
+        )
+    }
+
+    async fn run(mut self, request: StoredRequest) {
         let context = self.context.clone();
+        if !self.slot.wait_for_turn(&context.stop).await {
+            return self.give_back().await;
+        }
         let span = tracing::info_span!(
             parent: None,
             "attempt",
@@ -74,10 +96,10 @@ impl AttemptTask {
                 }
             }
             HandlerEnd::Returned(result) => {
-                let since_trouble =
-                    since_trouble.map(|time| time + (context.alarm.clock.now() - start));
+                let time = context.alarm.clock.now() - start;
+                let since_trouble = since_trouble.map(|earlier| earlier + time);
                 (
-                    self.judge(result.as_ref().err(), since_trouble),
+                    self.judge(result.as_ref().err(), time, since_trouble),
                     result.err(),
                 )
             }
@@ -98,6 +120,21 @@ impl AttemptTask {
                 error,
             };
             attempt.publish(&context);
+        }
+    }
+
+    /// Makes an event pending again that has not started. It tries only once, for the reason that
+    /// `record` gives.
+    async fn give_back(mut self) {
+        self.slot.give_up_turn();
+        let context = &*self.context;
+        let report = context.report(&self.event, AttemptEnd::CutOff, AnswerRecord::default());
+        match within(REPORT_LIMIT, context.access.reports.write(report)).await {
+            Ok(_) => context.alarm.set(Duration::ZERO),
+            Err(error) => context.log_error(
+                &error,
+                "cannot give back an event that has not started; it will run when its lease ends",
+            ),
         }
     }
 
@@ -157,6 +194,7 @@ impl AttemptTask {
     fn judge(
         &mut self,
         error: Option<&HandlerError>,
+        time: Duration,
         since_trouble: Option<Duration>,
     ) -> AttemptEnd {
         let context = &*self.context;
@@ -171,7 +209,7 @@ impl AttemptTask {
         // Held throughout, so that the worker takes no event before it knows that the gate has opened.
         let mut flow = context.flow.lock();
         let (ending, [was_closed, is_closed, is_first_success]) =
-            self.slot.end_handler(|gate, others| {
+            self.slot.end_handler(time, |gate, others| {
                 let (was_closed, is_first_success) =
                     (gate.is_closed(), error.is_none() && !gate.has_succeeded());
                 let ending =

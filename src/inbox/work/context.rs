@@ -23,6 +23,12 @@ use crate::inbox::transition::AttemptEnd;
 use crate::mutex::Mutex;
 use crate::observe::LogLimit;
 
+/// A worker that has been idle takes this many events, and then twice as many with each transaction.
+/// An application that cannot take a backlog has then said so before it gets most of it.
+const FIRST_BATCH: usize = 4;
+const LARGEST_BATCH: usize = 512;
+const IDLE_AFTER: Duration = Duration::from_secs(10);
+
 /// How the workers of one inbox reach its database.
 pub(super) struct WorkerAccess {
     pub(super) repository: Repository,
@@ -59,13 +65,33 @@ pub(super) struct Flow {
     /// The rate, or an error of the database, keeps the worker from taking events until then.
     pub(super) not_before: Option<Instant>,
     /// How many events the next transaction may take, unless the worker is idle until that time.
-    pub(super) batch: Option<(usize, Instant)>,
+    batch: Option<(usize, Instant)>,
+    /// The last transaction has taken every event that was ready.
+    pub(super) has_caught_up: bool,
+    pub(super) is_taking: bool,
     /// The tenant that has had the last turn.
     pub(super) last_tenant: String,
     /// The gate has opened, and the events that waited for it have yet to be made ready.
     pub(super) has_reopened: bool,
     /// The gate has been told something since the database last got its state.
     pub(super) has_news: bool,
+}
+
+impl Flow {
+    /// How many events one transaction may give the worker.
+    pub(super) fn batch_limit(&self, now: Instant) -> usize {
+        let batch = self.batch.filter(|(_, until)| now < *until);
+        batch.map_or(FIRST_BATCH, |(events, _)| events)
+    }
+
+    pub(super) fn note_batch(&mut self, events: usize, now: Instant) {
+        let next = (events * 2).clamp(self.batch_limit(now), LARGEST_BATCH);
+        self.batch = Some((next, now + IDLE_AFTER));
+    }
+
+    pub(super) fn start_slowly(&mut self) {
+        self.batch = None;
+    }
 }
 
 impl WorkerContext {

@@ -6,7 +6,9 @@ mod call;
 mod check;
 mod context;
 mod gate;
+mod handover;
 mod leases;
+mod line;
 mod poll;
 mod publish;
 mod retries;
@@ -20,6 +22,7 @@ pub(super) use self::call::{CallResult, ErasedHandler};
 pub(super) use self::check::CheckedWorker;
 #[cfg(feature = "server")]
 pub(crate) use self::check::target_scope;
+pub(super) use self::handover::{Handover, LocalWorker};
 pub use self::retries::RetrySchedule;
 pub use self::worker::Worker;
 pub(super) use self::workers::Workers;

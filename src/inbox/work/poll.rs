@@ -56,7 +56,7 @@ fn tell(context: &WorkerContext, status: &QueueStatus) {
         (true, false) => {
             tracing::info!(scope, "the queue is resumed");
             // The application has probably just started.
-            context.flow.lock().batch = None;
+            context.flow.lock().start_slowly();
             context.alarm.set(Duration::ZERO);
         }
         _ => {}

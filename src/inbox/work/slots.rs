@@ -6,13 +6,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::gate::Gate;
+use super::line::{LONGEST_WAIT, Line, TurnCall};
 use super::worker::WorkerOptions;
 use crate::inbox::alarm::WorkAlarm;
-use crate::inbox::repository::ReadyEvent;
+use crate::inbox::stop::{Phase, Stop};
 use crate::inbox::transition::Ticket;
 use crate::mutex::Mutex;
 
@@ -68,11 +70,35 @@ pub(super) struct Slots {
 struct InFlight {
     /// Each run, with the time until which its lease surely holds.
     runs: HashMap<RunId, Instant>,
-    /// How many of those have yet to end. The others wait for their reports to be recorded.
+    /// Each is in the line, has a handler, or waits for its report to be recorded.
+    slots: usize,
+    line: Line,
     handlers: usize,
     bytes: usize,
     /// It shares the lock, so that no slot is given out between a refusal and the fall of its limit.
     gate: Gate,
+}
+
+impl InFlight {
+    fn is_gate_open(&self, concurrency: usize) -> bool {
+        !self.gate.is_outage() && self.gate.limit() >= concurrency
+    }
+
+    /// Gives the free handlers to the events in the line.
+    fn call_waiting(&mut self, concurrency: usize) {
+        let limit = self.gate.limit().min(concurrency);
+        while self.handlers < limit && !self.gate.is_outage() && self.line.call_next() {
+            self.handlers += 1;
+        }
+    }
+}
+
+/// An event that needs a slot.
+pub(super) struct SlotRequest {
+    pub(super) size: usize,
+    pub(super) is_suspect: bool,
+    /// Whether it may wait in the line.
+    pub(super) may_wait: bool,
 }
 
 impl Slots {
@@ -90,6 +116,8 @@ impl Slots {
             alarm,
             taken: Mutex::new(InFlight {
                 runs: HashMap::default(),
+                slots: 0,
+                line: Line::default(),
                 handlers: 0,
                 bytes: 0,
                 gate: Gate::new(),
@@ -111,31 +139,40 @@ impl Slots {
 
     /// Returns how many more events the worker may take now.
     pub(super) fn free(&self) -> usize {
-        self.free_at(&self.taken.lock(), self.alarm.clock.now())
+        self.free_at(&self.taken.lock(), self.alarm.clock.now(), true)
     }
 
     /// Returns when the worker may take an event, or `None` if a running one has to end first.
     pub(super) fn next_free(&self, now: Instant) -> Option<Instant> {
         let taken = self.taken.lock();
         let time = taken.gate.next_probe().unwrap_or(now);
-        (self.free_at(&taken, time) > 0).then_some(time)
+        // A transaction for each event that leaves the line would cost more than the events do.
+        let is_line_short = taken.line.events <= taken.line.room() / 2;
+        (is_line_short && self.free_at(&taken, time, true) > 0).then_some(time)
     }
 
     /// The worker takes new events while the results of the previous ones are being recorded, but
-    /// at most `concurrency` ahead.
-    fn free_at(&self, taken: &InFlight, time: Instant) -> usize {
+    /// at most as many again as it has room for.
+    fn free_at(&self, taken: &InFlight, time: Instant, may_wait: bool) -> usize {
         let body_budget = self
             .body_budget
             .unwrap_or_else(|| self.resources.share(DEFAULT_BODY_BUDGET));
         let concurrency = self.concurrency();
-        let unrecorded = taken.runs.len().saturating_sub(concurrency);
+        let is_open = taken.is_gate_open(concurrency);
+        let room = concurrency.saturating_add(if is_open && may_wait {
+            taken.line.room()
+        } else {
+            0
+        });
+        let unended = taken.handlers + taken.line.events;
+        let unrecorded = taken.slots.saturating_sub(room);
         let through_gate = match taken.gate.next_probe() {
             _ if taken.bytes >= body_budget => 0,
+            _ if is_open => room,
             Some(next_probe) => usize::from(next_probe <= time),
-            None => taken.gate.limit().saturating_sub(taken.handlers),
+            None => taken.gate.limit().saturating_sub(unended),
         };
-        concurrency
-            .saturating_sub(taken.handlers.max(unrecorded))
+        room.saturating_sub(unended.max(unrecorded))
             .min(through_gate)
     }
 
@@ -155,24 +192,54 @@ impl Slots {
         self.resources.suspects.available_permits() > 0
     }
 
-    pub(super) fn reserve(self: &Arc<Self>, due: &ReadyEvent, run: RunId) -> Option<AttemptSlot> {
-        let now = self.alarm.clock.now();
+    pub(super) fn reserve(self: &Arc<Self>, event: &SlotRequest) -> Option<AttemptSlot> {
+        self.reserve_in(&mut self.taken.lock(), event, 0)
+    }
+
+    /// For an event that is not stored yet. It leaves `spare` slots free, and is never a probe.
+    pub(super) fn reserve_new(
+        self: &Arc<Self>,
+        event: &SlotRequest,
+        spare: usize,
+    ) -> Option<AttemptSlot> {
         let mut taken = self.taken.lock();
-        if self.free_at(&taken, now) == 0 {
+        let is_open = taken.is_gate_open(self.concurrency());
+        is_open.then(|| self.reserve_in(&mut taken, event, spare))?
+    }
+
+    fn reserve_in(
+        self: &Arc<Self>,
+        taken: &mut InFlight,
+        event: &SlotRequest,
+        spare: usize,
+    ) -> Option<AttemptSlot> {
+        let now = self.alarm.clock.now();
+        if self.free_at(taken, now, event.may_wait) <= spare {
+            // Those that may wait would otherwise pass it for ever.
+            if !event.may_wait {
+                taken.line.close();
+            }
             return None;
         }
-        let suspect = due
+        let suspect = event
             .is_suspect
             .then(|| self.resources.suspects.clone().try_acquire_owned());
         let suspect = suspect.transpose().ok()?;
-        taken.runs.insert(run, Instant::now());
-        taken.handlers += 1;
-        taken.bytes += due.size;
+        let waits =
+            event.may_wait && taken.line.room() > 0 && taken.is_gate_open(self.concurrency());
+        let (count, stage) = match waits {
+            true => (&mut taken.line.events, SlotStage::BeforeLine),
+            false => (&mut taken.handlers, SlotStage::HasHandler),
+        };
+        *count += 1;
+        taken.slots += 1;
+        taken.bytes += event.size;
         Some(AttemptSlot {
             slots: self.clone(),
-            run,
-            size: due.size,
-            has_handler: true,
+            run: None,
+            size: event.size,
+            may_wait: event.may_wait,
+            stage,
             is_probe: taken.gate.start(now),
             suspect,
         })
@@ -188,8 +255,7 @@ impl Slots {
 
     /// Notes that the database has given `runs` a whole lease at some time after `since`.
     pub(super) fn note_leases(&self, runs: impl IntoIterator<Item = RunId>, since: Instant) {
-        // A handler needs a moment to stop.
-        let until = since + self.lease * 9 / 10;
+        let until = self.lease_end(since);
         let mut taken = self.taken.lock();
         for run in runs {
             taken
@@ -199,8 +265,13 @@ impl Slots {
         }
     }
 
+    /// It is early, because a handler needs a moment to stop.
+    fn lease_end(&self, since: Instant) -> Instant {
+        since + self.lease * 9 / 10
+    }
+
     pub(super) async fn wait_until_empty(&self) {
-        while !self.taken.lock().runs.is_empty() {
+        while self.taken.lock().slots > 0 {
             self.alarm.changed.notified().await;
         }
     }
@@ -209,28 +280,96 @@ impl Slots {
 /// The slot of one attempt. The worker renews the attempt's lease until this is dropped.
 pub(super) struct AttemptSlot {
     slots: Arc<Slots>,
-    run: RunId,
+    /// It is `None` while the worker has no lease for it.
+    run: Option<RunId>,
     size: usize,
-    has_handler: bool,
+    may_wait: bool,
+    stage: SlotStage,
     pub(super) is_probe: bool,
     suspect: Option<OwnedSemaphorePermit>,
 }
 
+enum SlotStage {
+    BeforeLine,
+    InLine(TurnCall),
+    HasHandler,
+    Ended,
+}
+
+impl SlotStage {
+    /// Stops waiting or running.
+    fn end(&mut self, taken: &mut InFlight) {
+        match mem::replace(self, Self::Ended) {
+            Self::InLine(mut call) => match call.try_recv() {
+                Err(TryRecvError::Empty) => taken.line.events -= 1,
+                _ => taken.handlers -= 1,
+            },
+            Self::BeforeLine => taken.line.events -= 1,
+            Self::HasHandler => taken.handlers -= 1,
+            Self::Ended => {}
+        }
+    }
+}
+
 impl AttemptSlot {
+    /// Notes that the database has given `run` a whole lease at some time after `since`.
+    pub(super) fn begin(&mut self, run: RunId, since: Instant) {
+        let mut taken = self.slots.taken.lock();
+        taken.runs.insert(run, self.slots.lease_end(since));
+        self.run = Some(run);
+        if matches!(self.stage, SlotStage::BeforeLine) {
+            self.stage = SlotStage::InLine(taken.line.join());
+            taken.call_waiting(self.slots.concurrency());
+        }
+    }
+
+    /// Returns whether the event has got a handler, before its time was up or the shutdown began.
+    pub(super) async fn wait_for_turn(&mut self, stop: &Stop) -> bool {
+        let SlotStage::InLine(call) = &mut self.stage else {
+            return true;
+        };
+        if call.try_recv() == Err(TryRecvError::Closed) {
+            return true;
+        }
+        let called = stop.before(Phase::OnlyReceiving, timeout(LONGEST_WAIT, call));
+        matches!(called.await, Some(Ok(_)))
+    }
+
+    /// Stops renewing the lease. The event's next run has the same ticket, and may begin before
+    /// this is dropped.
+    pub(super) fn give_up_turn(&mut self) {
+        let mut taken = self.slots.taken.lock();
+        taken.line.close();
+        self.stage.end(&mut taken);
+        if let Some(run) = self.run.take() {
+            taken.runs.remove(&run);
+        }
+    }
+
     /// Ends just before the lease can have ended.
     pub(super) async fn lease_ending(&self) {
-        let end = || self.slots.taken.lock().runs.get(&self.run).copied();
+        let end = || self.slots.taken.lock().runs.get(&self.run?).copied();
         while let Some(end) = end().filter(|end| *end > Instant::now()) {
             sleep_until(end).await;
         }
     }
 
-    /// Makes room for another handler. `tell` gets the gate, and the number of other handlers.
-    pub(super) fn end_handler<T>(&mut self, tell: impl FnOnce(&mut Gate, usize) -> T) -> T {
+    /// Makes room for another handler, after this one has run for `time`. `tell` gets the gate, and
+    /// the number of other handlers.
+    pub(super) fn end_handler<T>(
+        &mut self,
+        time: Duration,
+        tell: impl FnOnce(&mut Gate, usize) -> T,
+    ) -> T {
+        let concurrency = self.slots.concurrency();
         let mut taken = self.slots.taken.lock();
-        taken.handlers -= usize::from(mem::take(&mut self.has_handler));
+        self.stage.end(&mut taken);
+        if self.may_wait {
+            taken.line.note_handler(time, concurrency);
+        }
         let others = taken.handlers;
         let told = tell(&mut taken.gate, others);
+        taken.call_waiting(concurrency);
         drop(taken);
         self.slots.alarm.changed.notify_one();
         told
@@ -240,9 +379,13 @@ impl AttemptSlot {
 impl Drop for AttemptSlot {
     fn drop(&mut self) {
         let mut taken = self.slots.taken.lock();
-        taken.handlers -= usize::from(self.has_handler);
+        self.stage.end(&mut taken);
+        taken.call_waiting(self.slots.concurrency());
+        taken.slots -= 1;
         taken.bytes -= self.size;
-        taken.runs.remove(&self.run);
+        if let Some(run) = self.run {
+            taken.runs.remove(&run);
+        }
         drop(taken);
         match self.suspect.take().map(drop) {
             // Other suspects may have been passed over.

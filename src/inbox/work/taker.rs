@@ -13,17 +13,13 @@ use tokio::time::{Instant, timeout_at};
 
 use super::attempt::AttemptTask;
 use super::context::WorkerContext;
+use super::slots::SlotRequest;
 use crate::backend::{StoreError, within};
-use crate::inbox::repository::{InboxTransaction, ReadyEvent, TakeRequest, TakenEvent};
+use crate::inbox::repository::{InboxTransaction, ReadyEvent, TakeRequest};
 use crate::inbox::scopes::Standing;
 use crate::inbox::stop::Phase;
 use crate::sql::{TRANSACTION_LIMIT, in_time, transfer_time};
 
-/// A worker that has been idle takes this many events, and then twice as many with each transaction.
-/// An application that cannot take a backlog has then said so before it gets most of it.
-const FIRST_BATCH: usize = 4;
-const LARGEST_BATCH: usize = 512;
-const IDLE_AFTER: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 const PAUSE_FOR_LOCKED_RATE: Duration = Duration::from_millis(20);
 
@@ -46,7 +42,10 @@ pub(super) async fn keep_taking(context: &Arc<WorkerContext>) {
                     .await
             }
             Some(_) => {
-                if let Err(error) = take(context).await {
+                context.flow.lock().is_taking = true;
+                let result = take(context).await;
+                context.flow.lock().is_taking = false;
+                if let Err(error) = result {
                     context.log_error(&error, "cannot take events from the inbox");
                     context.was_unreachable.store(true, Relaxed);
                     context.hold_off(PAUSE_AFTER_ERROR);
@@ -88,8 +87,7 @@ pub(super) async fn take(context: &Arc<WorkerContext>) -> Result<Vec<JoinHandle<
         allowance = Some(rate.allowance(used.now, used.used_until));
     }
     let now = context.alarm.clock.now();
-    let batch = context.flow.lock().batch.filter(|(_, until)| now < *until);
-    let batch = batch.map_or(FIRST_BATCH, |(events, _)| events);
+    let batch = context.flow.lock().batch_limit(now);
     let allowed = allowance.as_ref().map_or(batch, |it| it.events());
     let wanted = TakeRequest {
         scope,
@@ -100,24 +98,29 @@ pub(super) async fn take(context: &Arc<WorkerContext>) -> Result<Vec<JoinHandle<
         keep_done: options.keep_done,
     };
     let mut ready = in_time(find(context, &mut transaction, &wanted)).await?;
-    let batch = (ready.len() * 2).clamp(batch, LARGEST_BATCH);
-    context.flow.lock().batch = Some((batch, now + IDLE_AFTER));
+    context.flow.lock().note_batch(ready.len(), now);
 
     let mut reserved = HashMap::default();
     let mut bytes = 0;
     let found = ready.len();
     ready.retain(|event| {
         // An event that is done without an attempt needs no room.
-        let Some(run) = event.next_attempt(&wanted) else {
+        let Some(progress) = event.next_attempt(&wanted) else {
             return true;
         };
-        let Some(slot) = slots.reserve(event, run) else {
+        let request = SlotRequest {
+            size: event.size,
+            is_suspect: event.is_suspect,
+            may_wait: options.may_wait(progress, event.has_tenant),
+        };
+        let Some(slot) = slots.reserve(&request) else {
             return false;
         };
         reserved.insert(event.id(), slot);
         bytes += event.size;
         true
     });
+    context.flow.lock().has_caught_up = ready.len() == found && found < wanted.limit;
     // Each of the others is left for later, or its end may give another event its turn.
     if reserved.len() < found {
         context.alarm.set(Duration::ZERO);
@@ -133,18 +136,10 @@ pub(super) async fn take(context: &Arc<WorkerContext>) -> Result<Vec<JoinHandle<
     // Large bodies get more time, so that a slow link cannot keep them from ever being taken.
     let limit = TRANSACTION_LIMIT + transfer_time(bytes);
     let (events, leased_at) = within(limit, start).await?;
-    slots.note_leases(events.iter().map(|taken| taken.event.run()), leased_at);
-
-    let attempts = events
-        .into_iter()
-        .filter_map(|TakenEvent { event, request }| {
-            let task = AttemptTask {
-                context: context.clone(),
-                slot: reserved.remove(&event.id)?,
-                event,
-            };
-            Some(tokio::spawn(task.run(request)))
-        });
+    let attempts = events.into_iter().filter_map(|taken| {
+        let slot = reserved.remove(&taken.event.id)?;
+        Some(AttemptTask::spawn(context.clone(), slot, taken, leased_at))
+    });
     Ok(attempts.collect())
 }
 

@@ -15,7 +15,7 @@ use crate::handler_error::HandlerError;
 use crate::inbox::order_key::OrderKey;
 use crate::inbox::rate::Rate;
 use crate::inbox::records::Event;
-use crate::inbox::transition::DEFAULT_KEEP_DONE;
+use crate::inbox::transition::{DEFAULT_KEEP_DONE, Progress};
 use crate::observe::{Outcome, OutcomeHook};
 use crate::process::{DEFAULT_HANDLER_TIMEOUT, DEFAULT_LEASE};
 
@@ -71,6 +71,16 @@ pub(in crate::inbox) struct WorkerOptions {
     pub(in crate::inbox) types: Option<Vec<TypePattern>>,
     pub(super) on_outcome: Option<OutcomeHook>,
     pub(super) on_dead: Option<DeadHook>,
+}
+
+impl WorkerOptions {
+    /// Whether the event may be taken before a handler is free. If the process is killed, its
+    /// attempt is lost although it never began, so the event must have a retry left and no trouble
+    /// of its own. A line would also undo a rate, and the turns of tenants.
+    pub(super) fn may_wait(&self, run: Progress, has_tenant: bool) -> bool {
+        let is_untroubled = run.lost_attempts == 0 && run.free_tries == 0;
+        is_untroubled && run.failures() < self.retries.0.len() && self.rate.is_none() && !has_tenant
+    }
 }
 
 // Only the inbox calls the closures, and it goes on after their panics anyway.

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 
 use super::call::ErasedHandler;
 use super::context::{WorkerAccess, WorkerContext};
+use super::handover::LocalWorker;
 use super::leases::keep_leases;
 use super::poll::{Contexts, poll};
 use super::publish::RESULTS;
@@ -43,8 +44,8 @@ impl Workers {
         clock: WorkClock,
     ) -> Arc<Self> {
         let access = WorkerAccess {
-            reports: repository.reports(),
-            renewals: repository.renewals(),
+            reports: repository.batcher(),
+            renewals: repository.batcher(),
             transactions: Semaphore::new(TRANSACTIONS_AT_ONCE),
             repository,
             origins,
@@ -73,7 +74,7 @@ impl Workers {
         self.contexts.lock().clear();
     }
 
-    /// Starts a worker, and returns the alarm that wakes it. If the scope has one, that gets the new
+    /// Starts a worker, and returns a handle to it. If the scope has one, that gets the new
     /// handler and options, and keeps its gate and its running events.
     pub(in crate::inbox) fn start(
         self: &Arc<Self>,
@@ -82,21 +83,21 @@ impl Workers {
         options: WorkerOptions,
         standing: watch::Receiver<Standing>,
         stop: Stop,
-    ) -> Arc<WorkAlarm> {
+    ) -> LocalWorker {
         if let Some(context) = self.contexts.lock().get(&scope) {
             context.slots.set_concurrency(options.concurrency);
             context.options.store(Arc::new(options));
             context.handler.store(Arc::new(handler));
             context.flow.lock().not_before = None;
             context.slots.probe_soon();
-            return context.alarm.clone();
+            return LocalWorker(Arc::downgrade(context));
         }
         metrics::start_worker(&scope, &RESULTS);
         let alarm = Arc::new(WorkAlarm::new(self.clock.clone()));
         let context = Arc::new(WorkerContext {
             scope: scope.clone(),
             slots: Arc::new(Slots::new(&options, self.resources.clone(), alarm.clone())),
-            alarm: alarm.clone(),
+            alarm,
             access: self.access.clone(),
             flow: Mutex::default(),
             may_recover: Notify::new(),
@@ -107,10 +108,11 @@ impl Workers {
             handler: ArcSwap::from_pointee(handler),
             standing,
         });
+        let worker = LocalWorker(Arc::downgrade(&context));
         let mut contexts = self.contexts.lock();
         contexts.insert(scope, context.clone());
         if self.clock.stands_still() {
-            return alarm;
+            return worker;
         }
         if contexts.len() == 1 {
             let workers = self.clone();
@@ -135,7 +137,7 @@ impl Workers {
             }
             drop(running);
         });
-        alarm
+        worker
     }
 
     async fn keep_polling(&self) {

@@ -218,9 +218,9 @@ impl Transaction for PostgresTransaction {
         })
     }
 
-    fn commit(mut self: Box<Self>) -> Reply<'static, ()> {
+    fn commit_after(mut self: Box<Self>, statements: String) -> Reply<'static, ()> {
         Box::pin(async move {
-            self.execute("COMMIT".to_owned()).await?;
+            self.execute(statements + "COMMIT").await?;
             if let Some(mut connection) = self.connection.take() {
                 // The buffers have grown to the size of the largest body.
                 connection.raw.shrink_buffers();

@@ -380,9 +380,9 @@ impl Transaction for SqliteTransaction {
         })
     }
 
-    fn commit(mut self: Box<Self>) -> Reply<'static, ()> {
+    fn commit_after(mut self: Box<Self>, statements: String) -> Reply<'static, ()> {
         Box::pin(async move {
-            self.execute("COMMIT".to_owned()).await?;
+            self.execute(statements + "COMMIT").await?;
             // SQLite goes on writing to a deleted file, and all of that is lost when it is closed.
             if file_id(self.file.options.get_filename()) != self.connection.file {
                 return Err(StoreError::unavailable(

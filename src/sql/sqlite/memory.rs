@@ -106,7 +106,7 @@ impl Transaction for MemoryTransaction {
         Box::pin(fetch(&mut self.0, statement, values))
     }
 
-    fn commit(mut self: Box<Self>) -> Reply<'static, ()> {
-        Box::pin(async move { self.execute("COMMIT".to_owned()).await })
+    fn commit_after(mut self: Box<Self>, statements: String) -> Reply<'static, ()> {
+        Box::pin(async move { self.execute(statements + "COMMIT").await })
     }
 }
