@@ -7,7 +7,13 @@ use system_tests::{Released, cargo, output};
 
 /// An example of this package, against today's library.
 pub fn build(example: &str) -> PathBuf {
-    let arguments = ["build", "--release", "--package", "benchmarks", "--example"];
+    let arguments = [
+        "build",
+        "--profile=bench",
+        "--package",
+        "benchmarks",
+        "--example",
+    ];
     output(cargo().args(arguments).arg(example));
     let benchmark = env::current_exe().unwrap();
     benchmark

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Version};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::records::EventIds;
 use crate::backend::StoreError;
 use crate::delivery::{
     CommitTracker, Delivery, Extras, Header, InboxAttempt, KeyText, VerifiedRequest, payload,
@@ -152,6 +153,10 @@ impl<'a> StoredHead<'a> {
         for name in CREDENTIALS {
             request.headers_mut().remove(*name);
         }
+        request.extensions_mut().insert(EventIds {
+            id: self.id.as_deref().map(str::to_owned),
+            dedup_key: self.dedup_key.as_deref().map(str::to_owned),
+        });
         Ok(request)
     }
 

@@ -120,6 +120,9 @@ impl Location {
             schema.migrate(&database).await.map_err(|error| {
                 let task = match earlier_format {
                     0 => "its tables are missing, and cannot be created".to_owned(),
+                    from if from == format && error.kind() != StoreErrorKind::Config => {
+                        "its tables cannot be checked".to_owned()
+                    }
                     from if from == format => {
                         "its tables have lost their triggers, which cannot be made again".to_owned()
                     }

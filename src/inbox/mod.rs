@@ -100,7 +100,7 @@ pub use self::queries::hide_queries;
 pub use self::rate::Rate;
 pub use self::receive_only::ReceiveOnlyLayer;
 pub use self::records::{
-    Attempt, Event, GateState, HourCount, RejectedCount, RejectedRequest, SearchPage,
+    Attempt, Event, EventIds, GateState, HourCount, RejectedCount, RejectedRequest, SearchPage,
     SearchPosition, Stats, WaitReason,
 };
 pub use self::registration::{Registration, ScopeRecord};

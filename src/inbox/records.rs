@@ -326,3 +326,13 @@ pub struct Attempt {
     /// other fields describe the latest run.
     pub free_tries: u32,
 }
+
+/// What identifies an event, in the extensions of [`Inbox::request`](crate::inbox::Inbox::request).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EventIds {
+    /// The id that the sender gave to the delivery.
+    pub id: Option<String>,
+    /// The whole dedup key, of which [`Event::dedup_key`] may have only the start.
+    pub dedup_key: Option<String>,
+}

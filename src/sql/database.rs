@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
 
 use super::row::{FromRow, Row};
 use super::values::Value;
@@ -35,6 +36,11 @@ pub(crate) enum ReadKind {
 
 pub(crate) trait Database: Send + Sync + 'static {
     fn dialect(&self) -> &'static Dialect;
+
+    /// Where its batches run.
+    fn batch_runtime(&self) -> Handle {
+        Handle::current()
+    }
 
     /// Starts a transaction whose commit is on disk when it returns.
     fn begin(self: Arc<Self>) -> Reply<'static, Box<dyn Transaction>>;

@@ -87,7 +87,8 @@ impl Inbox {
     /// Returns the request of the event with this id, or `None` if there is no such event.
     ///
     /// The request is as it arrived, except that it has no headers that contain credentials. Its
-    /// query is complete, and may contain a token.
+    /// query is complete, and may contain a token. Its extensions have the
+    /// [`EventIds`](crate::inbox::EventIds).
     ///
     /// ```no_run
     /// # use tower_webhook::inbox::Inbox;

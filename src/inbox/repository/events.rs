@@ -116,6 +116,20 @@ impl InboxTransaction {
     /// Writes the transitions, records the keys of the events that have become done, and passes on
     /// the turns of their order keys. The statements in `more` go in the same round trip.
     pub(super) async fn save(&mut self, moved: &[Moved], more: &str) -> Result<(), StoreError> {
+        self.execute(self.saving(moved, more)).await
+    }
+
+    /// Does the same, and commits in that round trip too.
+    pub(super) async fn save_and_commit(
+        self,
+        moved: &[Moved],
+        more: &str,
+    ) -> Result<(), StoreError> {
+        let statements = self.saving(moved, more);
+        self.0.commit_after(statements).await
+    }
+
+    fn saving(&self, moved: &[Moved], more: &str) -> String {
         let dialect = self.0.dialect();
         let mut statements = update(dialect, self.1, moved);
         let needs_record =
@@ -132,8 +146,7 @@ impl InboxTransaction {
             .iter()
             .filter(gives_way)
             .filter_map(|(event, _)| event.order_key);
-        statements += &order::lock_and_release(dialect, &Vec::from_iter(keys));
-        self.execute(statements).await
+        statements + &order::lock_and_release(dialect, &Vec::from_iter(keys))
     }
 }
 

@@ -88,15 +88,16 @@ impl Write for AttemptReport {
         transaction: Box<dyn Transaction>,
         _: &Self::Destination,
     ) -> Result<Vec<Recorded>, StoreError> {
-        let mut transaction = InboxTransaction::of_batch(transaction);
-        let recorded = transaction.record(reports).await?;
-        transaction.commit().await.map(|()| recorded)
+        InboxTransaction::of_batch(transaction)
+            .record(reports)
+            .await
     }
 }
 
 impl InboxTransaction {
+    /// Records the reports, and commits.
     pub(crate) async fn record(
-        &mut self,
+        mut self,
         reports: &[AttemptReport],
     ) -> Result<Vec<Recorded>, StoreError> {
         let ids = Vec::from_iter(reports.iter().map(|report| report.id));
@@ -165,8 +166,8 @@ impl InboxTransaction {
             (statement, values) if values.is_empty() => more = statement + ";" + &more,
             (statement, values) => drop(self.0.run(statement, values).await?),
         }
-        // `save` comes last, since it may take locks that new events wait for.
-        self.save(&Vec::from_iter(moved.into_values()), &more)
+        // The events come last, since saving them may take locks that new events wait for.
+        self.save_and_commit(&Vec::from_iter(moved.into_values()), &more)
             .await?;
         Ok(recorded)
     }

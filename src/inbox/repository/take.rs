@@ -186,11 +186,11 @@ impl InboxTransaction {
             .pop())
     }
 
-    /// Takes events that [`find_ready`](Self::find_ready) has found in this transaction, and
-    /// returns those for which it has started an attempt. Their leases began after the time that it
+    /// Takes events that [`find_ready`](Self::find_ready) has found in this transaction, commits,
+    /// and returns those for which it has started an attempt. Their leases began after the time that it
     /// returns.
     pub(crate) async fn take(
-        &mut self,
+        mut self,
         events: &[ReadyEvent],
         wanted: &TakeRequest<'_>,
     ) -> Result<(Vec<TakenEvent>, Instant), StoreError> {
@@ -207,7 +207,7 @@ impl InboxTransaction {
         let ids = list(started.iter().map(|(id, _)| id));
         if ids.is_empty() {
             return self
-                .save(&moved, "")
+                .save_and_commit(&moved, "")
                 .await
                 .map(|()| (Vec::new(), Instant::now()));
         }
@@ -222,8 +222,8 @@ impl InboxTransaction {
         );
         let found: Vec<FetchedEvent> = self.0.fetch(query, Vec::new()).await?;
         let leased_at = Instant::now();
-        self.save(&moved, &start_attempts(self.0.dialect(), &started))
-            .await?;
+        let attempts = start_attempts(self.0.dialect(), &started);
+        self.save_and_commit(&moved, &attempts).await?;
         let mut found = HashMap::from_iter(found.into_iter().map(|event| (event.id, event)));
         let in_order = moved.iter().filter_map(|(event, transition)| {
             let FetchedEvent { id, about, request } = found.remove(&event.id)?;

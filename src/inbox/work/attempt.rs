@@ -54,7 +54,7 @@ impl AttemptTask {
         leased_at: Instant,
     ) -> JoinHandle<()> {
         slot.begin(event.run(), leased_at);
-        tokio::spawn(
+        context.runtime.clone().spawn(
             Self {
                 context,
                 event,

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::Instant;
 
@@ -54,6 +55,8 @@ pub(super) struct WorkerContext {
     pub(super) was_unreachable: AtomicBool,
     pub(super) standing: watch::Receiver<Standing>,
     pub(super) stop: Stop,
+    /// Where the handlers run. A batch that hands an event over may run elsewhere.
+    pub(super) runtime: Handle,
     pub(super) errors: LogLimit,
 }
 

@@ -73,7 +73,6 @@ async fn recover(context: &WorkerContext, only_test: bool) -> Result<(), StoreEr
     }
     let reports: Vec<AttemptReport> = events.iter().map(|event| lost(context, event)).collect();
     let recorded = transaction.record(&reports).await?;
-    transaction.commit().await?;
     for ((event, report), recorded) in events.iter().zip(&reports).zip(recorded) {
         let attempt = RecordedAttempt {
             event,

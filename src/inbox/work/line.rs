@@ -9,6 +9,7 @@ use std::iter;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 /// Each handler that ends within this time makes room for one more event. Any other halves the room.
 const QUICK: Duration = Duration::from_millis(50);
@@ -23,32 +24,32 @@ pub(super) type TurnCall = oneshot::Receiver<Infallible>;
 
 #[derive(Default)]
 pub(super) struct Line {
-    /// How many events may wait.
-    room: usize,
+    /// How many events may wait, unless no handler ends until that time.
+    room: Option<(usize, Instant)>,
     /// Those that wait, or will when their transaction has committed.
     pub(super) events: usize,
     calls: VecDeque<oneshot::Sender<Infallible>>,
 }
 
 impl Line {
-    pub(super) fn room(&self) -> usize {
-        self.room
+    pub(super) fn room(&self, now: Instant) -> usize {
+        let room = self.room.filter(|(_, until)| now < *until);
+        room.map_or(0, |(events, _)| events)
     }
 
-    /// Notes how long the handler of an event has taken.
-    pub(super) fn note_handler(&mut self, time: Duration, concurrency: usize) {
+    /// Notes that a handler has ended after `time`.
+    pub(super) fn note_handler(&mut self, time: Duration, concurrency: usize, now: Instant) {
         let most = concurrency.saturating_mul(MOST_FOR_EACH_HANDLER);
-        let room = if time < QUICK {
-            self.room + 1
-        } else {
-            self.room / 2
+        let room = match self.room(now) {
+            room if time < QUICK => room + 1,
+            room => room / 2,
         };
-        self.room = room.min(most).min(MOST_EVENTS);
+        self.room = Some((room.min(most).min(MOST_EVENTS), now + LONGEST_WAIT));
     }
 
     /// Lets no more events join until handlers have been quick again.
     pub(super) fn close(&mut self) {
-        self.room = 0;
+        self.room = None;
     }
 
     pub(super) fn join(&mut self) -> TurnCall {

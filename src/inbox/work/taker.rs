@@ -130,8 +130,7 @@ pub(super) async fn take(context: &Arc<WorkerContext>) -> Result<Vec<JoinHandle<
             context.hold_off(wait);
             transaction.use_rate(scope, until).await?;
         }
-        let taken = transaction.take(&ready, &wanted).await?;
-        transaction.commit().await.map(|()| taken)
+        transaction.take(&ready, &wanted).await
     };
     // Large bodies get more time, so that a slow link cannot keep them from ever being taken.
     let limit = TRANSACTION_LIMIT + transfer_time(bytes);

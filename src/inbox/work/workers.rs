@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::timeout;
 
@@ -104,6 +105,7 @@ impl Workers {
             was_unreachable: false.into(),
             errors: LogLimit::default(),
             stop: stop.clone(),
+            runtime: Handle::current(),
             options: ArcSwap::from_pointee(options),
             handler: ArcSwap::from_pointee(handler),
             standing,

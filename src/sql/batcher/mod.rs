@@ -60,7 +60,7 @@ impl<W: Write> Batcher<W> {
                 lane,
                 keys: None,
             };
-            tokio::spawn(async move {
+            self.destination.runtime().spawn(async move {
                 let batcher = turn.batcher.clone();
                 batcher.run(&mut turn).await;
                 drop(turn);

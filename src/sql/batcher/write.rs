@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
+
 use crate::backend::{Key, StoreError};
 use crate::sql::database::{Database, Transaction};
 
@@ -70,6 +72,11 @@ pub(crate) trait Destination: Send + Sync + 'static {
         session: Self::Session,
     ) -> impl Future<Output = Result<(), StoreError>> + Send;
 
+    /// Where its batches run.
+    fn runtime(&self) -> Handle {
+        Handle::current()
+    }
+
     /// A batch has had no answer.
     fn note_silence(&self) {}
 }
@@ -79,6 +86,10 @@ impl Destination for Arc<dyn Database> {
 
     const GRACE: Duration = Duration::from_secs(5);
     const OPENS_FIRST: bool = true;
+
+    fn runtime(&self) -> Handle {
+        self.batch_runtime()
+    }
 
     async fn open(&self) -> Result<Self::Session, StoreError> {
         self.clone().begin().await

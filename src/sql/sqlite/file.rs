@@ -8,11 +8,13 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, SqliteConnection};
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep};
 
 use super::errors::{is_busy, is_full, store_error};
 use super::reserve::Reserve;
+use super::thread::BatchThread;
 use crate::backend::{Obstacle, Reply, StoreError};
 use crate::sql::database::{BROWSE_LIMIT, Database, Deleted, Dialect, ReadKind, Rows, Transaction};
 use crate::sql::row::Row;
@@ -73,6 +75,7 @@ pub(super) struct SqliteFile {
     writer: Arc<Mutex<Option<FileConnection>>>,
     reader: Mutex<Option<FileConnection>>,
     quick_reader: Mutex<Option<FileConnection>>,
+    thread: BatchThread,
 }
 
 type WriterSlot = OwnedMutexGuard<Option<FileConnection>>;
@@ -104,15 +107,16 @@ impl FileConnection {
 }
 
 impl SqliteFile {
-    pub(super) fn new(options: SqliteConnectOptions) -> Self {
-        Self {
+    pub(super) async fn new(options: SqliteConnectOptions) -> Result<Self, StoreError> {
+        Ok(Self {
             reserve: Reserve::beside(options.get_filename()),
             needs_room: AtomicBool::new(false),
             options,
             writer: Arc::default(),
             reader: Mutex::default(),
             quick_reader: Mutex::default(),
-        }
+            thread: BatchThread::start().await.map_err(StoreError::new)?,
+        })
     }
 
     /// Changes to write-ahead logging, which the file remembers, so that readers hold up no writer.
@@ -185,6 +189,10 @@ impl SqliteFile {
 impl Database for SqliteFile {
     fn dialect(&self) -> &'static Dialect {
         &DIALECT
+    }
+
+    fn batch_runtime(&self) -> Handle {
+        self.thread.runtime.clone()
     }
 
     fn begin(self: Arc<Self>) -> Reply<'static, Box<dyn Transaction>> {
@@ -455,7 +463,7 @@ mod tests {
             .filename(folder.path().join("a.db"))
             .create_if_missing(true);
         let mut other = options.connect().await.unwrap();
-        let file = Arc::new(SqliteFile::new(options));
+        let file = Arc::new(SqliteFile::new(options).await.unwrap());
         file.use_write_ahead_log().await.unwrap();
         let use_log = sqlx::raw_sql("CREATE TABLE a (b); BEGIN; SELECT * FROM a");
         use_log.execute(&mut other).await.unwrap();

@@ -95,9 +95,8 @@ impl SqliteSource {
             .row_buffer_size(1024);
         let path = find_file(options.clone(), missing).await?;
         // From now on the working directory does not matter, and a deleted file is not made anew.
-        let file = Arc::new(SqliteFile::new(
-            options.filename(path).create_if_missing(false),
-        ));
+        let file = SqliteFile::new(options.filename(path).create_if_missing(false));
+        let file = Arc::new(file.await?);
         let database: Arc<dyn Database> = file.clone();
         if !self.may_be_shared {
             refuse_if_foreign(&database).await?;

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue, Request};
 use serde_json::json;
-use tower_webhook::inbox::{Event, Inbox};
+use tower_webhook::inbox::{Event, EventIds, Inbox};
 
 use super::find::{self, no_such_event};
 use crate::cli::client::Destination;
@@ -32,7 +32,7 @@ pub struct CopyArgs {
 /// True if the answer was 2xx.
 pub async fn run(inbox: &Inbox, args: &CopyArgs, options: &CommonOptions) -> Result<bool, Error> {
     let id = args.id.trim();
-    let Some(event) = find::event(inbox, id, &options.scheme).await? else {
+    let Some(mut event) = find::event(inbox, id, &options.scheme).await? else {
         output::error(&no_such_event(id), options.json);
         return Ok(false);
     };
@@ -40,6 +40,7 @@ pub async fn run(inbox: &Inbox, args: &CopyArgs, options: &CommonOptions) -> Res
         .request(event.id)
         .await?
         .ok_or_else(|| no_such_event(id))?;
+    find::complete_key(&mut event, &stored);
     let mut records = inbox.scopes().await?.into_iter();
     let scheme = records
         .find(|record| record.scope == event.scope)
@@ -96,8 +97,9 @@ fn as_sender(
     }
     let options = CommonOptions::new(config, options.json)?;
     let mut signer = target.signer(&options, &options.secrets()?)?;
-    if let Some(key) = &event.dedup_key {
-        signer = signer.with_id(key);
+    let ids: Option<&EventIds> = stored.extensions().get();
+    if let Some(id) = ids.and_then(|ids| ids.id.as_ref()) {
+        signer = signer.with_id(id);
     }
     if let Some(event_type) = &event.event_type {
         signer = signer.with_event_type(event_type);

@@ -34,6 +34,7 @@ mod commit;
 mod flow;
 pub mod format;
 mod gate;
+mod handover;
 mod hooks;
 mod leases;
 mod migrations;

@@ -138,6 +138,26 @@ fn a_stored_event_is_sent_to_a_laptop_as_the_gateway_sent_it() {
 }
 
 #[test]
+fn a_copy_has_the_ids_of_the_original_whatever_its_dedup_key_is() {
+    let (site, app, laptop) = (Site::new(), App::accepting(), App::accepting());
+    let scheme = "name = 'shop'\nsignature_header = 'x-signature'";
+    let gateway = site.forward(&app, "--scheme-file shop.toml");
+    gateway.send("d1", &format!(r#"{{"order":"{}"}}"#, "9".repeat(1500)));
+    site.wait_until("done", 1);
+    let id = header(&app.seen()[0], "webhook-id").to_owned();
+    for option in ["", "--as-sender"] {
+        let mut command = site.command(format!("{SEND} {id} {} {option}", laptop.url()).trim());
+        let sent = Run::of(command.env("WEBHOOK_SECRETS", FORWARD_SECRET), b"");
+        assert_eq!(sent.code, 0, "{sent:?}");
+    }
+    let copies = laptop.seen();
+    assert_eq!(
+        [0, 1].map(|it| header(&copies[it], "webhook-id")),
+        [&*id, "d1"]
+    );
+}
+
+#[test]
 fn a_slow_change_shows_its_progress_on_a_terminal() {
     let (site, app) = (Site::new(), App::accepting());
     let gateway = site.forward(&app, "");

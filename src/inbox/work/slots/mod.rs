@@ -1,5 +1,8 @@
 //! Counts what a worker is running, so that it takes no more than it has room for.
 
+#[cfg(test)]
+mod tests;
+
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -147,7 +150,7 @@ impl Slots {
         let taken = self.taken.lock();
         let time = taken.gate.next_probe().unwrap_or(now);
         // A transaction for each event that leaves the line would cost more than the events do.
-        let is_line_short = taken.line.events <= taken.line.room() / 2;
+        let is_line_short = taken.line.events <= taken.line.room(now) / 2;
         (is_line_short && self.free_at(&taken, time, true) > 0).then_some(time)
     }
 
@@ -160,7 +163,7 @@ impl Slots {
         let concurrency = self.concurrency();
         let is_open = taken.is_gate_open(concurrency);
         let room = concurrency.saturating_add(if is_open && may_wait {
-            taken.line.room()
+            taken.line.room(time)
         } else {
             0
         });
@@ -226,7 +229,7 @@ impl Slots {
             .then(|| self.resources.suspects.clone().try_acquire_owned());
         let suspect = suspect.transpose().ok()?;
         let waits =
-            event.may_wait && taken.line.room() > 0 && taken.is_gate_open(self.concurrency());
+            event.may_wait && taken.line.room(now) > 0 && taken.is_gate_open(self.concurrency());
         let (count, stage) = match waits {
             true => (&mut taken.line.events, SlotStage::BeforeLine),
             false => (&mut taken.handlers, SlotStage::HasHandler),
@@ -365,7 +368,8 @@ impl AttemptSlot {
         let mut taken = self.slots.taken.lock();
         self.stage.end(&mut taken);
         if self.may_wait {
-            taken.line.note_handler(time, concurrency);
+            let now = self.slots.alarm.clock.now();
+            taken.line.note_handler(time, concurrency, now);
         }
         let others = taken.handlers;
         let told = tell(&mut taken.gate, others);
