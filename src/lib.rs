@@ -29,12 +29,12 @@
 //! When promises 2 and 3 conflict, the layer keeps promise 2, and the event can run twice. That can
 //! happen if the process crashes before it has recorded the work, if a lease is lost, if a handler is
 //! stopped at its time limit, or if a delivery has no dedup key. It also happens if the store loses a
-//! key, as the default memory store does at a restart. [The manual](manual::promises) describes each
+//! key, as the default memory store does at a restart. [The manual](manual::layer) describes each
 //! case, and lists every default.
 //!
 //! # Where to look
 //!
-//! The [`manual`] explains each topic, and has a [glossary](manual::glossary).
+//! The [`manual`] explains each topic, and defines [its terms](manual::layer#terms).
 //!
 //! | If you want to | Use |
 //! |---|---|

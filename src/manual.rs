@@ -1,4 +1,10 @@
-//! The manual. Start with the [`glossary`] and the [`promises`].
+//! The manual.
+//!
+//! - **Start:** [`layer`], [`inbox`], [`gateway`] and [`routing`].
+//! - **Run in production:** [`deploying`], [`stores`], [`secrets`], [`outages`], [`observability`],
+//!   [`console`] and [`security`].
+//! - **Look something up:** [`troubleshooting`], [`senders`], [`custom_schemes`], [`command_line`],
+//!   [`compatibility`], [`performance`] and [`comparison`].
 //!
 //! These modules exist only in the documentation.
 
@@ -26,21 +32,18 @@ macro_rules! pages {
 }
 
 pages! {
-    architecture: "architecture.md",
     command_line: "command-line.md",
     comparison: "comparison.md",
     compatibility: "compatibility.md",
     console: "console.md",
     custom_schemes: "custom-schemes.md",
+    deploying: "deploying.md",
     gateway: "gateway.md",
-    glossary: "glossary.md",
     inbox: "inbox.md",
+    layer: "layer.md",
     observability: "observability.md",
     outages: "outages.md",
     performance: "performance.md",
-    promises: "promises.md",
-    recipes: "recipes.md",
-    rejected: "rejected.md",
     routing: "routing.md",
     secrets: "secrets.md",
     security: "security.md",

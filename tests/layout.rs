@@ -1,4 +1,4 @@
-//! Reads the source, and checks the rules of `docs/architecture.md`: no circle of imports between
+//! Reads the source, and checks the rules of `CONTRIBUTING.md`: no circle of imports between
 //! files, one direction between modules, and one meaning for each type's name.
 //!
 //! It sees the paths that a file writes, but not the methods that it calls. Comments and

@@ -14,7 +14,7 @@
 //! # Ok(admin) }
 //! ```
 //!
-//! [The manual](crate::manual::console) describes its pages and its API.
+//! [The manual](crate::manual::console) describes its access rules and its API.
 
 mod access;
 mod api;

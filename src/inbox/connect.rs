@@ -110,7 +110,7 @@ impl Inbox {
     /// [`connect`](Self::connect) does this by itself. Call it with another role's URL if your
     /// service's role may not change tables. Replicas of the last release can go on running
     /// meanwhile and afterwards, and a migration that is interrupted can run again. [The
-    /// manual](crate::manual::inbox#upgrading) has the details.
+    /// manual](crate::manual::deploying#upgrading) has the details.
     ///
     /// ```no_run
     /// # async fn run() -> Result<(), tower_webhook::store::StoreError> {

@@ -41,7 +41,19 @@
 //! they wait, and none becomes dead.
 //!
 //! The inbox stores the bodies of events, which often contain personal data. [The
-//! manual](crate::manual::inbox) explains how to run it, monitor it and back it up.
+//! manual](crate::manual::inbox) explains how to use it, and [how to deploy it and back it
+//! up](crate::manual::deploying).
+
+// Why the inbox is built as it is:
+//
+// - It has its own tables. A job library's dedup key would last only as long as its job's row, and
+//   its migrations would become our stored format.
+// - Workers poll for the events of other processes, because `LISTEN` does not work through a
+//   transaction pooler.
+// - The gate is in each process, and the database has only its latest state. Replicas may reach the
+//   application differently, and a shared limit would cost a write for each answer.
+// - A migration is a series of small transactions, and records its format last. One transaction
+//   would lock out the replicas that are still serving.
 
 mod alarm;
 mod alerts;

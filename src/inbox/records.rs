@@ -274,7 +274,7 @@ pub struct RejectedCount {
     pub last_received_at: SystemTime,
 }
 
-/// A request that an endpoint has refused and [kept](crate::manual::rejected), as returned by
+/// A request that an endpoint has refused and [kept](crate::manual::outages#your-secret-is-wrong), as returned by
 /// [`Inbox::rejected`](crate::inbox::Inbox::rejected).
 ///
 /// **Anyone can have sent it.** Trust nothing in it, and escape what you display.

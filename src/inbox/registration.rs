@@ -103,8 +103,20 @@ impl Inbox {
     /// [`receive_only`](Self::receive_only).
     ///
     /// Without it, the inbox tells services apart only by their schemes. With it, it also compares
-    /// their senders, targets and secrets, by [these rules](crate::manual::inbox#scopes). If the
-    /// last owner was killed, it waits up to 6 s to be sure of that.
+    /// their senders, targets and secrets, by these rules:
+    ///
+    /// | The new process differs in | While the owner runs | After the owner has stopped |
+    /// |---|---|---|
+    /// | nothing | It is a replica. | It starts. |
+    /// | its secrets, of which it shares none | It is a replica, unless it has the scope `default` and no target. | It starts. |
+    /// | its target | It is refused. | It starts, so you can correct a URL. |
+    /// | its scheme or sender, or both its target and its secrets | It is refused. | It is refused if pending, running or dead events are left. |
+    ///
+    /// Give a refused service its own scope, or start it once with [`Registration::take_over`]. Two
+    /// services of one sender that name neither a scope nor a target can look like replicas.
+    ///
+    /// Before it replaces another service, it waits 2.5 s to see that no replica of it runs, and up
+    /// to 6 s if that service was killed.
     ///
     /// ```no_run
     /// use tower_webhook::WebhookLayer;

@@ -1,4 +1,7 @@
 //! Turns a delivery into events: one for each item of a batch, in each queue that wants the item.
+//!
+//! A batch is split in the transaction that acknowledges it. Expanding it later would need a state
+//! that an old worker does not know, and its items would lose their place in the order of arrival.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -209,7 +209,7 @@ impl WebhookLayerBuilder {
     /// Sets whether an inbox keeps the requests that fail on their signature or their time. The
     /// default is `true`.
     ///
-    /// The inbox [verifies them again](crate::manual::rejected) when the secrets change, so an event
+    /// The inbox [verifies them again](crate::manual::outages#your-secret-is-wrong) when the secrets change, so an event
     /// that arrives before its secret is not lost. Without an inbox this has no effect.
     #[cfg(any(feature = "sqlite", feature = "postgres", feature = "postgres-core"))]
     pub fn keep_rejected(mut self, keep: bool) -> Self {
@@ -327,6 +327,10 @@ impl WebhookLayerBuilder {
     /// that time, the sender gets 503.
     ///
     /// The default is the [`sender_deadline`](Self::sender_deadline) minus 2 s, and at least 1 s.
+    ///
+    /// About 4,096 copies may wait in total. One event may take half of the places that others leave
+    /// free, and four of its copies may always wait. A copy that is larger than the
+    /// [`body_allowance`](Self::body_allowance) may wait only while half of the budget is free.
     pub fn duplicate_wait(mut self, wait: Duration) -> Self {
         self.settings.duplicate_wait = Some(wait);
         self

@@ -21,6 +21,8 @@ use crate::store::{Key, StoreError};
 /// - **Put timeout layers outside it.** The handler runs in its own tokio task, which continues
 ///   when the sender disconnects. The task keeps the current `tracing` span, but no task-local
 ///   values.
+/// - **It is always ready.** It makes a clone of the inner service ready only after verification, so
+///   a forged request uses none of that service's capacity.
 /// - **Do not block in the handler.** The handler's task also renews the lease on the event. Use
 ///   `spawn_blocking` for blocking work.
 ///

@@ -2,7 +2,8 @@
 //!
 //! There are `max_in_progress` slots, and each event takes one. The first request for
 //! an event gets the slot and talks to the store. Further requests for that event, called copies,
-//! wait in a queue. They share the first request's result, or take over its slot.
+//! wait in a queue. They share the first request's result, or take over its slot. Refusing a copy at
+//! once would waste a delivery, and LinkHarbor allows only three for an event, resent ones included.
 
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;

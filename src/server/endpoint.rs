@@ -1,4 +1,7 @@
 //! Turns an endpoint's settings into its layer, its store, its registration and its worker.
+//!
+//! The store is opened after the layer is built, so `serve --check` builds the real layer with no
+//! database.
 
 use std::convert::Infallible;
 use std::fmt;

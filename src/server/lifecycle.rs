@@ -36,7 +36,8 @@ type AddEndpoints = Arc<dyn Fn(&mut Server, &Config) -> Result<(), ConfigError> 
 /// Serves any number of endpoints until the process gets SIGTERM or Ctrl-C.
 ///
 /// Beside the endpoints it serves `/healthz` and `/readyz`. [The gateway's
-/// page](crate::manual::gateway) describes its settings, its limits and how it stops. Use it inside
+/// page](crate::manual::gateway) describes its settings, and [Deploying](crate::manual::deploying) says
+/// how it stops. Use it inside
 /// a tokio runtime.
 ///
 /// ```no_run

@@ -2,6 +2,9 @@
 //!
 //! The scheme fixes the algorithm, and the secrets are the only keys. So nothing in a token can
 //! choose how it is verified: not `alg`, and not `jwk`, `jku` or `x5u`, which are ignored.
+//!
+//! A JWT library would bring a second clock and its own choice of cryptography. It would also put
+//! Netlify's plain HMAC behind a feature.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

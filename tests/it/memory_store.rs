@@ -234,7 +234,7 @@ async fn many_live_claims_all_stand() {
     }
 }
 
-/// The values are from Python's `hashlib`, by the rule in `docs/stores.md`.
+/// The values are from Python's `hashlib`, by the rule in `docs/compatibility.md`.
 #[test]
 fn the_key_of_stored_format_1_never_changes() {
     assert_eq!(

@@ -165,7 +165,7 @@ fn a_line_with_two_readings_is_refused_until_it_is_marked_as_one_secret() {
     }
 }
 
-/// docs/secrets.md gives these counts.
+/// The rule for what looks random must seldom refuse a real secret. The counts are out of 5,000.
 #[test]
 fn few_random_secrets_are_refused_beside_another() {
     const HEX: &str = "0123456789abcdef";

@@ -5,23 +5,17 @@ use tower_webhook::{Preset, Scheme, SenderRetries};
 use crate::support::*;
 
 fn row(preset: Preset) -> String {
-    let settings: Vec<&str> = preset.required_settings().collect();
-    let settings = format!(", needs `{}`", settings.join("` and `")).replace(", needs ``", "");
     let key = preset.dedup_key().map_or("none".into(), |key| {
         format!("`{}`", key.replace(", else ", "`, else `"))
             .replace(" within ", "` within `")
             .replace(" or the like`", "` or the like")
     });
-    let cells = [
-        format!("`{}`{settings}", preset.name()),
-        preset.secret_to_copy().to_owned(),
-        preset.protected().join(", "),
-        preset.not_protected().join(", "),
-        key,
-        preset.retry_period().to_owned(),
-        preset.confirmed_by().to_owned(),
-    ];
-    format!("| {} |\n", cells.join(" | ")).replace("|  |", "| |")
+    let protected = match preset.protected().join(", ") {
+        list if list.is_empty() => "nothing".to_owned(),
+        list => list,
+    };
+    let (name, retries) = (preset.name(), preset.retry_period());
+    format!("| `{name}` | {protected} | {key} | {retries} |\n")
 }
 
 #[test]

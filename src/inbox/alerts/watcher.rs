@@ -1,4 +1,5 @@
-//! Looks for trouble in the database, and calls the hook.
+//! Looks for trouble in the database, and calls the hook. Trouble is derived from the tables, and
+//! not from what one process has seen, so a crash misses none and replicas agree.
 //!
 //! An alert is stored before it is sent, and is marked only after the hook has succeeded. So neither a
 //! failure nor a crash loses it, and of several replicas only one sends it.

@@ -94,7 +94,7 @@ impl Inbox {
         count
     }
 
-    /// Deletes the [rejected requests](crate::manual::rejected) that match `filter`, and returns their
+    /// Deletes the [rejected requests](crate::manual::outages#your-secret-is-wrong) that match `filter`, and returns their
     /// number. It erases them as [`delete`](Self::delete) does. **They can then no longer be recovered.**
     ///
     /// # Errors

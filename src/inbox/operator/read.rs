@@ -106,7 +106,7 @@ impl Inbox {
             .map(Some)
     }
 
-    /// Returns the first `limit` [rejected requests](crate::manual::rejected) that match the scope,
+    /// Returns the first `limit` [rejected requests](crate::manual::outages#your-secret-is-wrong) that match the scope,
     /// the times, the text and the ids of `filter`, ordered by id.
     ///
     /// It returns fewer if they add up to 16 MiB, so go on with [`Filter::after_id`] until a page is

@@ -1,4 +1,7 @@
 //! A search that a person waits for.
+//!
+//! It walks indexes that end in the time of arrival. A full-text index would cost every event more
+//! than storing it does, and would keep the words of an erased one.
 
 use std::cmp::Reverse;
 use std::time::Duration;

@@ -256,6 +256,8 @@ impl Scheme {
     ///
     /// It accepts Shopify's headers with or without the `x-` prefix. The dedup key is the webhook
     /// id, which is not signed.
+    ///
+    /// `x-shopify-event-id` is the same for all subscriptions, so it is not the dedup key.
     pub fn shopify() -> Self {
         body_only("shopify", "x-shopify-hmac-sha256")
             .encoding(Base64)

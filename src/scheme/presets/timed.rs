@@ -50,6 +50,9 @@ impl Scheme {
     }
 
     /// Returns the scheme for Paddle Billing. The dedup key is `event_id`.
+    ///
+    /// Paddle's own library has a shorter window. The id is signed, so the store stops a replay in
+    /// the extra time.
     pub fn paddle() -> Self {
         sender("paddle")
             .signature_header("paddle-signature")
@@ -106,6 +109,9 @@ impl Scheme {
     }
 
     /// Returns the scheme for WorkOS. The dedup key is the event's `id`.
+    ///
+    /// WorkOS's own library has a shorter window. The id is signed, so the store stops a replay in
+    /// the extra time.
     pub fn workos() -> Self {
         time_and_v1("workos", "workos-signature")
             .timestamp_field("t", Milliseconds)

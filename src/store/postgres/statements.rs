@@ -5,6 +5,9 @@
 //! The values are hashes, tokens and numbers: no text of a sender is ever among them.
 //!
 //! One text is one round trip and one transaction, and `now()` is the time at which it began.
+//!
+//! A claim is as durable as a done record. Committing it asynchronously would be faster, but a crash
+//! of Postgres could then lose the lease of a running handler.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! Posts requests to the one URL that the user named.
+//!
+//! It uses `ureq`, and not the gateway's client, because people expect a tool in a terminal to obey
+//! the proxy variables and the platform's certificate settings.
 
 use std::io::Read;
 use std::time::{Duration, Instant};

@@ -18,7 +18,7 @@ fn with_result(run: &Run, result: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_template_passes_with_the_table_that_the_readme_shows() {
+fn the_template_passes_with_the_table_that_the_manual_shows() {
     let template = Receiver::template(&[]);
     let run = cli(&format!("check {}", template.url));
     assert_eq!(run.code, 0);
@@ -26,7 +26,7 @@ fn the_template_passes_with_the_table_that_the_readme_shows() {
         &run.out,
         "12 passed, 0 failed.\nNot visible from outside: whether a duplicate ran the handler again",
     );
-    assert_has(include_str!("../../../../README.md"), &run.out);
+    assert_has(include_str!("../../../../docs/command-line.md"), &run.out);
 }
 
 #[test]

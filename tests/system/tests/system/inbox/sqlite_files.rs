@@ -54,7 +54,7 @@ async fn only_its_owner_can_read_a_new_file_and_an_existing_one_keeps_its_mode()
 
 #[tokio::test]
 async fn the_manuals_backup_is_private_too() {
-    let manual = include_str!("../../../../../docs/inbox.md");
+    let manual = include_str!("../../../../../docs/deploying.md");
     let command = manual
         .lines()
         .find_map(|line| line.strip_prefix("tower-webhook inbox backup"))

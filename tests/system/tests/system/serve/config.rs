@@ -441,7 +441,7 @@ fn fixed_headers_replace_the_senders() {
 
 #[test]
 fn the_manuals_files_are_valid() {
-    assert_eq!(examples("toml").len(), 2);
+    assert_eq!(examples("toml").len(), 1);
     for file in examples("toml") {
         let site = Site::new();
         site.write("gateway.toml", file.replace("/run/secrets/", ""));

@@ -149,7 +149,12 @@ impl Site {
     }
 }
 
-pub const MANUAL: &str = include_str!("../../../../../docs/gateway.md");
+/// The pages that describe the gateway and its settings.
+pub const MANUAL: &str = concat!(
+    include_str!("../../../../../docs/gateway.md"),
+    include_str!("../../../../../docs/deploying.md"),
+    include_str!("../../../../../docs/console.md"),
+);
 pub const MONITORED: &str = "--metrics-listen 127.0.0.1:0";
 
 /// The manual's examples in one language.
