@@ -18,6 +18,9 @@ if (!$key || !$matches || abs(time() - $timestamp) > 300) {
     exit;
 }
 
+// With display_errors on, PHP would answer 200 after an exception, and the event would be lost.
+http_response_code(500);
+
 // Do your work here. An event can come again, and then has the same webhook-id.
 error_log("event $id has " . strlen($body) . ' bytes');
 http_response_code(204);

@@ -78,6 +78,23 @@ fn php() {
 }
 
 #[test]
+#[ignore = "needs PHP"]
+fn php_does_not_acknowledge_an_event_whose_code_throws() {
+    let source = include_str!("../../../../../examples/receivers/receiver.php");
+    let (site, address) = (Site::new(), format!("127.0.0.1:{}", free_port()));
+    let throwing = source.replace("// Do your work here.", "throw new Exception(); //");
+    site.write("receiver.php", throwing);
+    let mut php = Process::spawn(
+        Command::new("php")
+            .args(["-d", "display_errors=1", "-S", &address, "receiver.php"])
+            .env("WEBHOOK_FORWARD_SECRET", SECRET)
+            .current_dir(&site.0),
+    );
+    php.wait_for("started");
+    assert_eq!(post(&format!("http://{address}"), &event("a", "{}")), 500);
+}
+
+#[test]
 #[ignore = "needs python3 with svix 2.9.1"]
 fn with_the_defaults_a_clerk_event_outlasts_a_minute_of_429s_and_svix_verifies_it() {
     const EVENT: &str = r#"{"type":"user.created","data":{"id":"user_1"}}"#;
