@@ -9,6 +9,7 @@ mod events;
 mod forget;
 mod handshakes;
 mod inbox;
+mod new;
 mod options;
 mod schemes;
 mod secret;
@@ -21,6 +22,7 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tower_webhook::server::Config;
 
 use self::options::CommonOptions;
 use crate::error::Error;
@@ -46,6 +48,10 @@ struct Cli {
 enum Command {
     /// Verify, deduplicate and store webhooks, and forward them to an application
     Serve(serve::ServeArgs),
+    /// Write a project that receives the webhooks of the sender in --scheme
+    ///
+    /// It overwrites nothing. If one of the project's files exists, it writes none of them.
+    New(new::NewArgs),
     /// Sign a delivery and post it
     Send(send::SendArgs),
     /// Verify a captured request offline, and look for the cause of a mismatch
@@ -80,19 +86,7 @@ pub fn run() -> ExitCode {
     };
     let Cli { command, json } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let verdict =
-        CommonOptions::new(settings::read(&matches), json).and_then(|options| match command {
-            Command::Serve(args) => serve::run(&args, &options),
-            Command::Send(args) => send::run(&args, &options),
-            Command::Verify(args) => verify::run(&args, &options),
-            Command::Check(args) => check::run(&args, &options),
-            Command::Secret(args) => secret::run(&args, &options),
-            Command::Schemes(args) => schemes::run(&args, &options),
-            Command::Inbox(args) => inbox::run(&args, &options),
-            Command::Console(args) => console::run(&args, &options),
-            Command::Forget(args) => forget::run(&args, &options),
-        });
-    match verdict {
+    match dispatch(command, settings::read(&matches), json) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         // The reader has closed the pipe, as in `inbox list | head`.
@@ -101,6 +95,23 @@ pub fn run() -> ExitCode {
             output::error(&error, json);
             ExitCode::from(2)
         }
+    }
+}
+
+fn dispatch(command: Command, config: Config, json: bool) -> Result<bool, Error> {
+    let options = || CommonOptions::new(config.clone(), json);
+    match command {
+        Command::Serve(args) => serve::run(&args, &options()?),
+        // The options need a whole scheme, and a preset such as PayPal's has no settings yet.
+        Command::New(args) => new::run(&args, &config, json),
+        Command::Send(args) => send::run(&args, &options()?),
+        Command::Verify(args) => verify::run(&args, &options()?),
+        Command::Check(args) => check::run(&args, &options()?),
+        Command::Secret(args) => secret::run(&args, &options()?),
+        Command::Schemes(args) => schemes::run(&args, &options()?),
+        Command::Inbox(args) => inbox::run(&args, &options()?),
+        Command::Console(args) => console::run(&args, &options()?),
+        Command::Forget(args) => forget::run(&args, &options()?),
     }
 }
 

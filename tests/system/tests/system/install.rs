@@ -31,7 +31,7 @@ fn a_path_and_a_git_url_each_give_a_binary_with_every_subcommand() {
 
         let help = output(Command::new(folder.path().join("bin/tower-webhook")).arg("--help"));
         for name in [
-            "serve", "send", "verify", "check", "secret", "schemes", "inbox", "forget",
+            "serve", "new", "send", "verify", "check", "secret", "schemes", "inbox", "forget",
         ] {
             assert_has(&help, &format!("\n  {name} "));
         }

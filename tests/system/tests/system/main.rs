@@ -20,6 +20,7 @@ mod install;
 mod interop;
 mod load;
 mod metrics;
+mod new;
 mod pooler;
 mod postgres;
 mod postgres_batches;

@@ -300,3 +300,13 @@ pub fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
+
+/// Gives a program that runs cargo the environment of [`cargo`], so that it shares our builds.
+pub fn like_cargo(command: &mut Command) {
+    for (name, value) in cargo().get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+}

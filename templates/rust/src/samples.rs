@@ -1,30 +1,12 @@
-//! Your code goes here.
-//!
-//! Every delivery that reaches a handler is authentic. Answer 2xx only when the work is safely done
-//! or stored: the sender then stops, and the event is not handled again. An error leaves it open
-//! for a retry, and its text is logged and kept in the inbox. Senders wait only a few seconds, so
-//! use an inbox for slow work.
+//! Two handlers that read their events, for LinkHarbor, Usher and Clerk. Change them or delete them.
 
 use axum::http::StatusCode;
 use serde::Deserialize;
-use tower_webhook::{Delivery, EventRouter, HandlerError, JsonBody};
-
-/// Says which handler gets each type of event. A pattern such as `page.*` works too.
-///
-/// An event of another type is acknowledged and counted as ignored. Senders add new types, and an
-/// error would make them retry, and eventually disable the endpoint.
-pub fn router() -> EventRouter {
-    // To give the handlers a database pool or a client, add `.with_state(state)` at the end.
-    EventRouter::new()
-        .on("page.published", page_published) // from LinkHarbor
-        .on("user.created", user_created) // from Usher, or from Clerk
-        .on("webhook.test", test_event)
-        .untyped(untyped)
-}
+use tower_webhook::{Delivery, HandlerError, JsonBody};
 
 /// If the body has another shape, `JsonBody` fails and names the field. The event is then not
 /// acknowledged, or the inbox keeps it as a dead event, so it can run after a fix.
-async fn page_published(JsonBody(event): JsonBody<Event<PagePublished>>) -> StatusCode {
+pub async fn page_published(JsonBody(event): JsonBody<Event<PagePublished>>) -> StatusCode {
     let PagePublished { page_id, version } = event.data;
     tracing::info!(page_id, version, "a page was published");
     StatusCode::NO_CONTENT
@@ -32,7 +14,7 @@ async fn page_published(JsonBody(event): JsonBody<Event<PagePublished>>) -> Stat
 
 /// A handler can also read the `Delivery` itself, and fail with a status for the sender and a cause
 /// for you. The event is then tried again.
-async fn user_created(delivery: Delivery) -> Result<StatusCode, (StatusCode, HandlerError)> {
+pub async fn user_created(delivery: Delivery) -> Result<StatusCode, (StatusCode, HandlerError)> {
     let Event { data } = delivery.json().map_err(|error| {
         let cause = format!("the event does not have the expected shape: {error}");
         (StatusCode::UNPROCESSABLE_ENTITY, HandlerError::new(cause))
@@ -48,27 +30,13 @@ async fn user_created(delivery: Delivery) -> Result<StatusCode, (StatusCode, Han
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn test_event() -> StatusCode {
-    tracing::info!("the test event arrived");
-    StatusCode::NO_CONTENT
-}
-
-/// Some senders' events have no type, and neither has a batch unless an inbox splits it.
-async fn untyped(delivery: Delivery) -> StatusCode {
-    tracing::info!(
-        bytes = delivery.body().len(),
-        "an event with no type arrived"
-    );
-    StatusCode::NO_CONTENT
-}
-
 #[derive(Deserialize)]
-struct Event<T> {
+pub struct Event<T> {
     data: T,
 }
 
 #[derive(Deserialize)]
-struct PagePublished {
+pub struct PagePublished {
     page_id: u64,
     version: u64,
 }
@@ -97,7 +65,7 @@ mod tests {
     use tower::ServiceExt;
     use tower_webhook::{Body, Scheme, Signer};
 
-    use super::*;
+    use crate::events::router;
 
     async fn answer(scheme: Scheme, event: Value) -> u16 {
         let secret = scheme.generate_secret().unwrap();
