@@ -21,6 +21,7 @@ mod interop;
 mod load;
 mod metrics;
 mod new;
+mod packages;
 mod pooler;
 mod postgres;
 mod postgres_batches;
