@@ -35,6 +35,7 @@ pages! {
     gateway: "gateway.md",
     glossary: "glossary.md",
     inbox: "inbox.md",
+    install: "install.md",
     observability: "observability.md",
     outages: "outages.md",
     performance: "performance.md",
