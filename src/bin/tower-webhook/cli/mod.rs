@@ -48,9 +48,10 @@ struct Cli {
 enum Command {
     /// Verify, deduplicate and store webhooks, and forward them to an application
     Serve(serve::ServeArgs),
-    /// Write a project that receives the webhooks of the sender in --scheme
+    /// Write a project that receives one sender's webhooks
     ///
-    /// It overwrites nothing. If one of the project's files exists, it writes none of them.
+    /// You must name the sender with --scheme. It overwrites nothing: if one of the project's files
+    /// exists, it writes none of them.
     New(new::NewArgs),
     /// Sign a delivery and post it
     Send(send::SendArgs),

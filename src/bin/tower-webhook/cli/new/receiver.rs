@@ -52,6 +52,10 @@ pub fn files(sender: &Sender, language: Language) -> Result<Vec<ProjectFile>, Er
             &SchemeFile { sender },
         )?);
     }
+    if sender.needs_key_credentials() {
+        // It is empty, but it has the permissions that the user's editor would not give it.
+        files.push(ProjectFile::secret("secrets/key-credentials", ""));
+    }
     let secret = Scheme::standard().generate_secret()?;
     files.push(ProjectFile::secret("secrets/forward", &secret));
     Ok(files)
