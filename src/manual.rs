@@ -40,6 +40,7 @@ pages! {
     deploying: "deploying.md",
     gateway: "gateway.md",
     inbox: "inbox.md",
+    install: "install.md",
     layer: "layer.md",
     observability: "observability.md",
     outages: "outages.md",

@@ -20,6 +20,8 @@ mod install;
 mod interop;
 mod load;
 mod metrics;
+mod new;
+mod packages;
 mod pooler;
 mod postgres;
 mod postgres_batches;

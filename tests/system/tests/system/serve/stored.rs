@@ -140,7 +140,7 @@ fn a_stored_event_is_sent_to_a_laptop_as_the_gateway_sent_it() {
 #[test]
 fn a_copy_has_the_ids_of_the_original_whatever_its_dedup_key_is() {
     let (site, app, laptop) = (Site::new(), App::accepting(), App::accepting());
-    let scheme = "name = 'shop'\nsignature_header = 'x-signature'";
+    site.write("shop.toml", "preset = 'standard'\ndedup_key = '/order'");
     let gateway = site.forward(&app, "--scheme-file shop.toml");
     gateway.send("d1", &format!(r#"{{"order":"{}"}}"#, "9".repeat(1500)));
     site.wait_until("done", 1);
