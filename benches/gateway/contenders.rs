@@ -13,9 +13,17 @@ const QUEUES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/gateway/queues");
 #[derive(Clone)]
 pub enum Gateway {
     Ours(PathBuf),
-    BullMq,
-    GraphileWorker,
+    BullMq(Adding),
+    GraphileWorker(Adding),
     Qhook(PathBuf),
+}
+
+/// How a Node receiver gives its events to the job queue.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Adding {
+    OneByOne,
+    /// With code of its own, it gathers the requests that arrive together into one call.
+    Gathered,
 }
 
 pub struct Setting<'a> {
@@ -34,8 +42,10 @@ impl Gateway {
     pub fn name(&self) -> String {
         match self {
             Self::Ours(binary) => binary.file_name().unwrap().display().to_string(),
-            Self::BullMq => "BullMQ".to_owned(),
-            Self::GraphileWorker => "Graphile Worker".to_owned(),
+            Self::BullMq(Adding::OneByOne) => "BullMQ".to_owned(),
+            Self::BullMq(Adding::Gathered) => "BullMQ with addBulk".to_owned(),
+            Self::GraphileWorker(Adding::OneByOne) => "Graphile Worker".to_owned(),
+            Self::GraphileWorker(Adding::Gathered) => "Graphile Worker with addJobs".to_owned(),
             Self::Qhook(_) => "qhook".to_owned(),
         }
     }
@@ -43,13 +53,13 @@ impl Gateway {
     /// Its command, and the new database that must live for as long as that runs.
     pub fn command(&self, backend: Backend, setting: &Setting<'_>) -> (Command, Box<dyn Send>) {
         let (url, database) = database(match self {
-            Self::BullMq => Backend::DurableRedis,
+            Self::BullMq(_) => Backend::DurableRedis,
             _ => backend,
         });
         let command = match self {
             Self::Ours(binary) => ours(binary, &url, setting),
-            Self::BullMq => node("bullmq.mjs", &url, setting),
-            Self::GraphileWorker => node("graphile.mjs", &url, setting),
+            Self::BullMq(adding) => node("bullmq.mjs", *adding, &url, setting),
+            Self::GraphileWorker(adding) => node("graphile.mjs", *adding, &url, setting),
             Self::Qhook(binary) => qhook(binary, &url, setting),
         };
         (command, database)
@@ -68,10 +78,11 @@ fn ours(binary: &Path, database: &str, setting: &Setting<'_>) -> Command {
     command
 }
 
-fn node(script: &str, database: &str, setting: &Setting<'_>) -> Command {
+fn node(script: &str, adding: Adding, database: &str, setting: &Setting<'_>) -> Command {
     let mut command = Command::new("node");
     command
         .arg(Path::new(QUEUES).join(script))
+        .args((adding == Adding::Gathered).then_some("--gather"))
         .env("PORT", setting.port.to_string())
         .env("APPLICATION", &setting.application)
         .env("SECRET", &setting.secret)

@@ -21,12 +21,12 @@ use bytes::Bytes;
 use system_tests::{Process, allow_many_connections, free_port, send_all, until};
 use tempfile::TempDir;
 
-use self::contenders::{Gateway, PATH, Setting, install_queues};
+use self::contenders::{Adding, Gateway, PATH, Setting, install_queues};
 
 const CONNECTIONS: usize = 256;
-const REQUESTS: usize = 12_800;
+const REQUESTS: usize = 7680;
 /// One more goes before them, in which Node compiles its code.
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 /// A round is timed until this share of its events has been forwarded. On Postgres, qhook keeps a few
 /// events as running, and forwards them only minutes later.
 const TIMED_PERCENT: usize = 99;
@@ -136,11 +136,15 @@ fn main() {
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     for (database, backend, queue) in [
-        ("SQLite", Backend::Sqlite, Gateway::BullMq),
+        (
+            "SQLite",
+            Backend::Sqlite,
+            Gateway::BullMq as fn(Adding) -> Gateway,
+        ),
         ("Postgres", Backend::Postgres, Gateway::GraphileWorker),
     ] {
         if database.starts_with(&env::var("ONLY").unwrap_or_default()) {
-            let mut gateways = vec![queue];
+            let mut gateways = vec![queue(Adding::OneByOne), queue(Adding::Gathered)];
             gateways.extend(builds.iter().cloned().map(Gateway::Ours));
             gateways.extend(env::var_os("QHOOK").map(|binary| Gateway::Qhook(binary.into())));
             compare(&gateways, database, backend);
@@ -164,7 +168,7 @@ fn compare(gateways: &[Gateway], database: &str, backend: Backend) {
             )
         };
         let database = match gateway {
-            Gateway::BullMq => "Redis",
+            Gateway::BullMq(_) => "Redis",
             _ => database,
         };
         println!(

@@ -20,7 +20,7 @@ use crate::store::DatabaseKind;
 /// Serves `handler` at `/webhooks` until the process gets SIGTERM or Ctrl-C.
 ///
 /// `WEBHOOK_SCHEME` names the sender, `WEBHOOK_SECRETS` has its secrets, and `LISTEN` is the
-/// address. The template's README lists the other variables. A sender that may not retry gets an
+/// address. The template's `SETTINGS.md` lists the other variables. A sender that may not retry gets an
 /// [inbox](crate::inbox), unless `WEBHOOK_INBOX` is `off`. On loopback with no secret, it makes a
 /// random one, and prints a signed request to try.
 ///
