@@ -13,9 +13,8 @@ use crate::inbox::repository::{NewEvent, Placement};
 use crate::inbox::stop::Phase;
 use crate::inbox::transition::Progress;
 
-/// A larger event is read back, so that the memory of its request is free before the worker's is
-/// needed.
-const LARGEST_EVENT: usize = 64 << 10;
+/// A larger batch hands nothing over. Its leases would run while its bodies cross a slow link.
+const MOST_BYTES: usize = 1 << 20;
 
 /// A worker of this process. It does not keep a shutdown from ending.
 #[derive(Clone)]
@@ -51,8 +50,11 @@ impl Handover {
         // Once a worker has passed over an event, no later one may overtake that. Each worker is
         // here with the number of events that it has accepted, or `None` after it has refused one.
         let mut counts = HashMap::default();
+        let bytes: usize = offers.iter().map(|(event, _)| event.content.size()).sum();
         let slot = |(event, worker): &Offer<'_>| {
-            let worker = worker.as_ref().filter(|_| event.ignored_for.is_none());
+            let worker = worker
+                .as_ref()
+                .filter(|_| bytes <= MOST_BYTES && event.ignored_for.is_none());
             let context = worker?.0.upgrade()?;
             let count = counts.entry(context.scope.clone()).or_insert(Some(0));
             let earlier = count.take()?;
@@ -111,14 +113,9 @@ impl Handover {
 /// A slot for `event`, if it could be taken now. The worker has accepted `earlier` others.
 fn reserve(context: &WorkerContext, event: &NewEvent, earlier: usize) -> Option<AttemptSlot> {
     let options = context.options();
-    let size = event.content.size();
     // An order or a rate is decided in the database.
     let is_plain = event.order_key.is_none() && options.rate.is_none();
-    if !is_plain
-        || size > LARGEST_EVENT
-        || context.alarm.clock.stands_still()
-        || !context.has_scope()
-    {
+    if !is_plain || context.alarm.clock.stands_still() || !context.has_scope() {
         return None;
     }
     let now = context.alarm.clock.now();
@@ -129,7 +126,7 @@ fn reserve(context: &WorkerContext, event: &NewEvent, earlier: usize) -> Option<
     let is_taking = flow.is_taking || context.alarm.due().is_some_and(|time| time <= now);
     drop(flow);
     let request = SlotRequest {
-        size,
+        size: event.content.size(),
         is_suspect: false,
         may_wait: options.may_wait(Progress::FIRST_RUN, event.content.tenant.is_some()),
     };

@@ -11,8 +11,11 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-/// Each handler that ends within this time makes room for one more event. Any other halves the room.
+/// Each handler that ends within this time makes room for one more event. Any other halves what
+/// they have earned.
 const QUICK: Duration = Duration::from_millis(50);
+/// This many make no room yet, because a queue with few events gains nothing from a line.
+const FIRST_QUICK: usize = 16;
 const MOST_FOR_EACH_HANDLER: usize = 7;
 const MOST_EVENTS: usize = 512;
 /// An event that has waited this long goes back to the database. So a handler that hangs keeps no
@@ -23,33 +26,40 @@ pub(super) const LONGEST_WAIT: Duration = Duration::from_millis(500);
 pub(super) type TurnCall = oneshot::Receiver<Infallible>;
 
 #[derive(Default)]
-pub(super) struct Line {
-    /// How many events may wait, unless no handler ends until that time.
-    room: Option<(usize, Instant)>,
+pub(super) struct WaitingLine {
+    /// What the quick handlers have earned. It is lost if no handler ends until that time.
+    credit: Option<(usize, Instant)>,
     /// Those that wait, or will when their transaction has committed.
     pub(super) events: usize,
     calls: VecDeque<oneshot::Sender<Infallible>>,
 }
 
-impl Line {
+impl WaitingLine {
+    /// How many events may wait.
     pub(super) fn room(&self, now: Instant) -> usize {
-        let room = self.room.filter(|(_, until)| now < *until);
-        room.map_or(0, |(events, _)| events)
+        self.credit(now).saturating_sub(FIRST_QUICK)
+    }
+
+    fn credit(&self, now: Instant) -> usize {
+        let credit = self.credit.filter(|(_, until)| now < *until);
+        credit.map_or(0, |(credit, _)| credit)
     }
 
     /// Notes that a handler has ended after `time`.
     pub(super) fn note_handler(&mut self, time: Duration, concurrency: usize, now: Instant) {
-        let most = concurrency.saturating_mul(MOST_FOR_EACH_HANDLER);
-        let room = match self.room(now) {
-            room if time < QUICK => room + 1,
-            room => room / 2,
+        let most = concurrency
+            .saturating_mul(MOST_FOR_EACH_HANDLER)
+            .min(MOST_EVENTS);
+        let credit = match self.credit(now) {
+            credit if time < QUICK => credit + 1,
+            credit => credit / 2,
         };
-        self.room = Some((room.min(most).min(MOST_EVENTS), now + LONGEST_WAIT));
+        self.credit = Some((credit.min(FIRST_QUICK + most), now + LONGEST_WAIT));
     }
 
     /// Lets no more events join until handlers have been quick again.
     pub(super) fn close(&mut self) {
-        self.room = None;
+        self.credit = None;
     }
 
     pub(super) fn join(&mut self) -> TurnCall {

@@ -133,6 +133,8 @@ impl<S> Worker<S> {
     /// among the inbox's workers, and at least 1. A backlog then leaves connections for a tenant
     /// lookup and for the rest of your application. Raise it if your handlers spend most of their
     /// time without a connection.
+    ///
+    /// While its handlers are quick, the worker also [takes events ahead](crate::manual::inbox#the-worker).
     pub fn concurrency(mut self, events: usize) -> Self {
         self.options.concurrency = Some(events);
         self

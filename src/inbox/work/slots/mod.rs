@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::gate::Gate;
-use super::line::{LONGEST_WAIT, Line, TurnCall};
+use super::line::{LONGEST_WAIT, TurnCall, WaitingLine};
 use super::worker::WorkerOptions;
 use crate::inbox::alarm::WorkAlarm;
 use crate::inbox::stop::{Phase, Stop};
@@ -75,7 +75,7 @@ struct InFlight {
     runs: HashMap<RunId, Instant>,
     /// Each is in the line, has a handler, or waits for its report to be recorded.
     slots: usize,
-    line: Line,
+    line: WaitingLine,
     handlers: usize,
     bytes: usize,
     /// It shares the lock, so that no slot is given out between a refusal and the fall of its limit.
@@ -120,7 +120,7 @@ impl Slots {
             taken: Mutex::new(InFlight {
                 runs: HashMap::default(),
                 slots: 0,
-                line: Line::default(),
+                line: WaitingLine::default(),
                 handlers: 0,
                 bytes: 0,
                 gate: Gate::new(),

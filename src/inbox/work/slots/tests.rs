@@ -60,11 +60,13 @@ impl Rig {
 
 #[tokio::test(start_paused = true)]
 async fn the_line_grows_with_quick_handlers_and_shrinks_with_slow_ones_or_a_rest() {
-    let rooms = [0, 1, 5, 100].map(|count| Rig::after_quick_handlers(count).slots.free());
+    let rooms = [16, 17, 21, 100].map(|count| Rig::after_quick_handlers(count).slots.free());
     assert_eq!(rooms, [2, 3, 7, 16]);
     let rig = Rig::after_quick_handlers(100);
     rig.run_one(SLOW);
-    assert_eq!(rig.slots.free(), 9);
+    assert_eq!(rig.slots.free(), 2);
+    (0..5).for_each(|_| rig.run_one(Duration::ZERO));
+    assert_eq!(rig.slots.free(), 6);
     advance(LONGEST_WAIT).await;
     assert_eq!(rig.slots.free(), 2);
 }

@@ -62,17 +62,20 @@ async fn a_new_event_is_running_when_its_sender_gets_the_answer(database: &Datab
 }
 
 async fn a_pause_that_the_worker_has_not_seen_keeps_a_new_event_pending(database: &Database) {
-    let mut app = idle_app(database).await;
+    let app = idle_app(database).await;
     let operator = Inbox::connect_existing(&database.url).await.unwrap();
     operator.pause("default").await.unwrap();
     assert_eq!(app.send("a").await, "stored");
     assert_eq!(counts(&operator).await, [1, 0, 1, 0]);
     assert_eq!(app.wait_for("a", State::Pending).await.attempts, 0);
+    app.inbox.shutdown(PATIENCE).await;
     operator.resume("default").await.unwrap();
-    assert_eq!(app.send("b").await, "stored");
-    let mut names = Vec::from_iter(app.runs.take(2).await.iter().map(Run::name));
-    names.sort();
-    assert_eq!(names, ["a#1", "b#1"]);
+    App::start(database)
+        .await
+        .runs
+        .expect("a#1")
+        .await
+        .succeed();
 }
 
 async fn of_copies_that_arrive_together_the_stored_one_runs(database: &Database) {
@@ -89,8 +92,8 @@ async fn of_copies_that_arrive_together_the_stored_one_runs(database: &Database)
 }
 
 async fn events_that_were_taken_ahead_go_back_when_the_handlers_hang(database: &Database) {
-    const EVENTS: u64 = 120;
-    const QUICK: u64 = 60;
+    const EVENTS: u64 = 200;
+    const QUICK: u64 = 150;
     let receiver = App::receiving(database.inbox().await, layer().store_timeout(PATIENCE));
     join_all((0..EVENTS).map(async |number| receiver.send(&number.to_string()).await)).await;
     // Only an event that has been given back then has the same two times.
