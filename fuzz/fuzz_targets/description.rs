@@ -8,7 +8,7 @@ use http::Request;
 use libfuzzer_sys::fuzz_target;
 use serde_json::{Value, json};
 use tower_webhook::Scheme;
-use tower_webhook_fuzz::{Pair, SECRET, expand};
+use tower_webhook_fuzz::{Pair, SECRET, lossy, pick};
 
 const FIELDS: &str = "signature_header signature_json for_each jwt body_hash_claim signature_prefix message algorithm \
     encoding require decode_url_chars lenient_url sorted_form danger_unsigned_body danger_ambiguous_message secret_format \
@@ -40,13 +40,8 @@ enum Setting<'a> {
     Version(&'a [u8], &'a str),
 }
 
-fn pick(list: &str, index: u8) -> &str {
-    let list: Vec<&str> = list.split_whitespace().collect();
-    list[usize::from(index) % list.len()]
-}
-
 fuzz_target!(|settings: Vec<(u8, Setting<'_>)>| {
-    let text = |bytes: &[u8]| Value::from(String::from_utf8_lossy(&expand(bytes, &WORDS)));
+    let text = |bytes: &[u8]| Value::from(lossy(bytes, &WORDS));
     let mut description = json!({
         "name": "acme", "signature_header": "x-sig", "timestamp_header": "x-time", "message": "{timestamp}.{body}", "dedup_key": "/id",
     });

@@ -1,5 +1,7 @@
 //! A signer and a verifier for every preset, on a clock that stands still, and ways to edit bytes.
 
+pub mod inbox;
+
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -89,6 +91,33 @@ pub fn spliced(original: &[u8], splices: &[Splice<'_>], words: &[&[u8]]) -> Vec<
         bytes.splice(start..end, expand(splice.text, words));
     }
     bytes
+}
+
+pub fn lossy(input: &[u8], words: &[&[u8]]) -> String {
+    String::from_utf8_lossy(&expand(input, words)).into_owned()
+}
+
+/// One word of `list`.
+pub fn pick(list: &str, index: u8) -> &str {
+    let list: Vec<&str> = list.split_whitespace().collect();
+    list[usize::from(index) % list.len()]
+}
+
+/// Whether `text` fits a pattern in which `*` stands for any text. It tries every way.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    let mut reached = vec![false; text.len() + 1];
+    reached[0] = true;
+    for wanted in pattern.bytes() {
+        let before = std::mem::replace(&mut reached, vec![false; text.len() + 1]);
+        reached[0] = before[0] && wanted == b'*';
+        for (index, byte) in text.bytes().enumerate() {
+            reached[index + 1] = match wanted {
+                b'*' => before[index + 1] || reached[index],
+                _ => before[index] && byte == wanted,
+            };
+        }
+    }
+    reached[text.len()]
 }
 
 /// Sends `request` through `layer`, to a handler that answers 299.
