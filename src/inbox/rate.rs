@@ -1,6 +1,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::times::{DurationFault, read_duration};
 use crate::error::ConfigError;
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(86_400);
@@ -97,20 +98,18 @@ impl FromStr for Rate {
             .split_once('/')
             .ok_or_else(wrong)?;
         let period = period.trim();
-        ConfigError::ensure(
-            period.trim_start_matches(|c: char| !c.is_alphabetic()) != "M",
-            "the unit M could mean minutes or months; write min for minutes",
-        )?;
         let count = if period.starts_with(char::is_alphabetic) {
             "1"
         } else {
             ""
         };
-        let period = humantime::parse_duration(&format!("{count}{period}").to_lowercase());
-        Self::new(
-            events.trim().parse().map_err(|_| wrong())?,
-            period.map_err(|_| wrong())?,
-        )
+        let period = read_duration(&format!("{count}{period}")).map_err(|fault| match fault {
+            DurationFault::Malformed => wrong(),
+            DurationFault::UnitM => {
+                ConfigError::new("the unit M could mean minutes or months; write min for minutes")
+            }
+        })?;
+        Self::new(events.trim().parse().map_err(|_| wrong())?, period)
     }
 }
 

@@ -2,7 +2,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::error::ConfigError;
-use crate::inbox::times::has_unit_m;
+use crate::inbox::times::{DurationFault, read_duration};
 
 const DEFAULT_SECONDS: [u64; 8] = [5, 30, 300, 1800, 7200, 18_000, 36_000, 36_000];
 /// The largest fraction that is added to a delay at random, so that events which failed together
@@ -63,14 +63,14 @@ impl FromStr for RetrySchedule {
         let parse = |(index, delay): (usize, &str)| {
             // The error does not quote the text, which could be a secret if two settings were
             // swapped.
-            let problem = match humantime::parse_duration(&delay.trim().to_lowercase()) {
-                Ok(_) if has_unit_m(delay) => "has the unit M, which could mean minutes or months",
+            let problem = match read_duration(delay) {
+                Err(DurationFault::UnitM) => "has the unit M, which could mean minutes or months",
                 // It would read `5s 30s` as one delay of 35 s.
                 Ok(_) if delay.split_whitespace().filter(has_digit).count() > 1 => {
                     "has a space where a comma is expected"
                 }
                 Ok(delay) => return Ok(delay),
-                Err(humantime::DurationError::Empty) => "is empty",
+                Err(_) if delay.trim().is_empty() => "is empty",
                 Err(_) => "is not a number with a unit",
             };
             Err(ConfigError::new(format!(
