@@ -1,10 +1,13 @@
 //! Reads and writes whole tables, to move an inbox to another database.
 
+use std::ops::RangeInclusive;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value as Json};
 
 use self::ColumnKind::{Binary, Expiry, Hash, Number, StateName, Words};
 use super::handle::{Format, Repository};
+use super::order::WAITING;
 use crate::backend::{Key, StoreError};
 use crate::inbox::batch_size::count_in_batch;
 use crate::inbox::state::State;
@@ -19,7 +22,8 @@ pub(crate) type Record = (&'static str, Map<String, Json>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum ColumnKind {
-    Number,
+    /// The least and the greatest that it may be. Workers and lists fail on others, or overflow.
+    Number(i64, i64),
     Words,
     /// It is written in base64.
     Binary,
@@ -29,6 +33,17 @@ enum ColumnKind {
     /// `tower_webhook_done.expires_at`, which is written as a number.
     Expiry,
 }
+
+/// It leaves room for the ids of later events.
+const ID: ColumnKind = Number(1, i64::MAX / 2);
+/// It is negative if several events share the request.
+const REQUEST_ID: ColumnKind = Number(i64::MIN, i64::MAX);
+/// Two of them add up to a `u32`.
+const COUNT: ColumnKind = Number(0, i32::MAX as i64);
+/// A time or a duration.
+const MILLIS: ColumnKind = Number(0, WAITING);
+const STATUS: ColumnKind = Number(100, 999);
+const ORDER_KEY: ColumnKind = Number(1, i64::MAX);
 
 struct Table {
     record: &'static str,
@@ -47,21 +62,21 @@ const TABLES: &[Table] = &[
     Table {
         record: "event", name: "tower_webhook_inbox", key_columns: 1, in_format_one: 14, on_conflict: "",
         columns: &[
-            ("id", Number), ("key", Hash), ("scope", Words), ("state", StateName), ("due_at", Number),
-            ("attempts", Number), ("earlier_attempts", Number), ("lost_attempts", Number), ("received_at", Number),
-            ("retention", Number), ("size", Number), ("event_type", Words), ("dedup_key", Words), ("tenant", Words),
-            ("endpoint", Words), ("request_id", Number), ("order_key", Number), ("free_tries", Number), ("remark", Words),
+            ("id", ID), ("key", Hash), ("scope", Words), ("state", StateName), ("due_at", MILLIS),
+            ("attempts", COUNT), ("earlier_attempts", COUNT), ("lost_attempts", COUNT), ("received_at", MILLIS),
+            ("retention", MILLIS), ("size", COUNT), ("event_type", Words), ("dedup_key", Words), ("tenant", Words),
+            ("endpoint", Words), ("request_id", REQUEST_ID), ("order_key", ORDER_KEY), ("free_tries", COUNT), ("remark", Words),
         ],
     },
     Table {
         record: "request", name: "tower_webhook_inbox_requests", key_columns: 1, in_format_one: 3, on_conflict: "",
-        columns: &[("event_id", Number), ("head", Words), ("body", Binary)],
+        columns: &[("event_id", REQUEST_ID), ("head", Words), ("body", Binary)],
     },
     Table {
         record: "attempt", name: "tower_webhook_inbox_attempts", key_columns: 2, in_format_one: 5, on_conflict: "",
         columns: &[
-            ("event_id", Number), ("number", Number), ("started_at", Number), ("ended_at", Number), ("cause", Words),
-            ("status", Number), ("answer", Binary), ("duration", Number), ("repeats", Number),
+            ("event_id", ID), ("number", COUNT), ("started_at", MILLIS), ("ended_at", MILLIS), ("cause", Words),
+            ("status", STATUS), ("answer", Binary), ("duration", MILLIS), ("repeats", COUNT),
         ],
     },
     Table {
@@ -73,7 +88,7 @@ const TABLES: &[Table] = &[
     Table {
         record: "rejected", name: "tower_webhook_inbox_rejected", key_columns: 1, in_format_one: 0, on_conflict: "",
         columns: &[
-            ("id", Number), ("scope", Words), ("received_at", Number), ("code", Words), ("size", Number),
+            ("id", ID), ("scope", Words), ("received_at", MILLIS), ("code", Words), ("size", COUNT),
             ("head", Words), ("body", Binary),
         ],
     },
@@ -82,13 +97,13 @@ const TABLES: &[Table] = &[
         on_conflict: "ON CONFLICT DO NOTHING",
         columns: &[
             ("scope", Words), ("scheme", Words), ("sender", Words), ("target", Words), ("secrets", Words),
-            ("process", Words), ("expires_at", Number), ("has_worker", Number), ("endpoint", Words), ("alias", Words),
+            ("process", Words), ("expires_at", MILLIS), ("has_worker", COUNT), ("endpoint", Words), ("alias", Words),
         ],
     },
     Table {
         record: "queue", name: "tower_webhook_inbox_queues", key_columns: 1, in_format_one: 0,
         on_conflict: "ON CONFLICT (scope) DO UPDATE SET paused_at = coalesce(excluded.paused_at, tower_webhook_inbox_queues.paused_at)",
-        columns: &[("scope", Words), ("paused_at", Number)],
+        columns: &[("scope", Words), ("paused_at", MILLIS)],
     },
 ];
 
@@ -324,7 +339,7 @@ fn to_json(columns: &[(&str, ColumnKind)], row: &dyn Row) -> sqlx::Result<Map<St
     let mut json = Map::new();
     for (name, kind) in columns {
         let value = match kind {
-            Number | Expiry => row.integer(name)?.map(Json::from),
+            Number(..) | Expiry => row.integer(name)?.map(Json::from),
             Words | StateName => row.text(name)?.map(Json::from),
             Binary | Hash => row
                 .bytes(name)?
@@ -339,10 +354,17 @@ fn to_cells(
     columns: &[(&str, ColumnKind)],
     mut row: Map<String, Json>,
 ) -> Result<Vec<Option<Cell>>, StoreError> {
-    let cells = columns.iter().map(|(name, kind)| {
+    let within = |number: &serde_json::Number, range: RangeInclusive<i64>| {
+        let number = number.as_i64().filter(|number| range.contains(number));
+        number.map(Cell::Number)
+    };
+    let cells = columns.iter().enumerate().map(|(index, (name, kind))| {
         let cell = match (row.remove(*name), kind) {
+            // SQLite would make up a missing id.
+            (None | Some(Json::Null), _) if index == 0 => None,
             (None | Some(Json::Null), _) => return Ok(None),
-            (Some(Json::Number(number)), Number | Expiry) => number.as_i64().map(Cell::Number),
+            (Some(Json::Number(number)), Number(least, most)) => within(&number, *least..=*most),
+            (Some(Json::Number(number)), Expiry) => within(&number, 0..=WAITING),
             (Some(Json::String(text)), Words) => Some(Cell::Words(text)),
             (Some(Json::String(text)), Binary) => {
                 BASE64_STANDARD.decode(text).ok().map(Cell::Binary)

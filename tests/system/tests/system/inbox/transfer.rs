@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 use tower_webhook::HandlerError;
 use tower_webhook::inbox::{Filter, Inbox, RetrySchedule, State, Worker};
 
@@ -203,6 +203,21 @@ async fn an_export_that_is_not_whole_changes_nothing(database: &Database) {
     let whole = fs::read_to_string(&file).unwrap();
     let lines = Vec::from_iter(whole.lines());
 
+    let with = |field: &str, value: Value| {
+        let kind = if field == "status" {
+            "attempt"
+        } else {
+            "event"
+        };
+        let line = lines
+            .iter()
+            .find(|line| line.contains(&format!(r#""record":"{kind}""#)));
+        let mut record: Value = serde_json::from_str(line.unwrap()).unwrap();
+        record[field] = value;
+        whole
+            .replace(line.unwrap(), &record.to_string())
+            .into_bytes()
+    };
     let utf16 = Vec::from_iter(
         format!("\u{feff}{whole}")
             .encode_utf16()
@@ -239,6 +254,16 @@ async fn an_export_that_is_not_whole_changes_nothing(database: &Database) {
             "its state is not",
         ),
         (utf16, "UTF-16"),
+        (with("id", Value::Null), "its id is not"),
+        (with("id", i64::MAX.into()), "its id is not"),
+        (with("attempts", u32::MAX.into()), "its attempts is not"),
+        (with("size", (-1).into()), "its size is not"),
+        (
+            with("received_at", i64::MIN.into()),
+            "its received_at is not",
+        ),
+        (with("retention", i64::MAX.into()), "its retention is not"),
+        (with("status", 0.into()), "its status is not"),
     ] {
         let refused = run(&database.url, "import", &text);
         assert_eq!(refused.code, 2, "{cause}");
