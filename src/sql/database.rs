@@ -175,6 +175,9 @@ pub(crate) struct Dialect {
     pub(crate) lowercase_body: &'static str,
     /// A condition: the bytes in the column `bytes` contain the next value, which is a text.
     pub(crate) bytes_contain: &'static str,
+    /// Follows a text, and tests it against a pattern in which only `*` is special, and letter case
+    /// matters. It also returns the value for the test's placeholder.
+    pub(crate) fits_pattern: fn(&str) -> (&'static str, String),
     /// The statement that lets this transaction wait for its client for any time.
     pub(crate) allow_pauses: &'static str,
     /// Follows the columns of an `INSERT` that gives its rows their ids.

@@ -53,7 +53,8 @@ impl Search {
             }
         }
         if let Some(pattern) = &filter.type_pattern {
-            search.add_type_pattern(pattern);
+            let (test, pattern) = (dialect.fits_pattern)(pattern);
+            search.add(format!("event_type {test}"), [pattern]);
         }
         if let Some(key) = &filter.dedup_key {
             let (condition, texts) = has_key(key);
@@ -201,21 +202,6 @@ impl Search {
             format!("id IN (SELECT id FROM ({ids} = ? UNION {ids} BETWEEN ? AND ?) AS keyed)"),
             [indexed(&label(key)), start, end],
         );
-    }
-
-    fn add_type_pattern(&mut self, pattern: &str) {
-        let escaped = pattern
-            .replace('!', "!!")
-            .replace('%', "!%")
-            .replace('_', "!_");
-        self.add(
-            "event_type LIKE ? ESCAPE '!'".to_owned(),
-            [escaped.replace('*', "%")],
-        );
-        // SQLite's `LIKE` ignores letter case, so each literal part must also occur as it is written.
-        for literal in pattern.split('*').filter(|literal| !literal.is_empty()) {
-            self.add(contains("event_type"), [literal.to_owned()]);
-        }
     }
 
     fn add_sender_id(&mut self, id: &str, format: Format) {

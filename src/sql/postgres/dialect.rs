@@ -21,6 +21,13 @@ pub(super) const DIALECT: Dialect = Dialect {
     // The escapes have only digits, so they survive `lower`.
     lowercase_body: r#"decode(lower(encode(body, 'escape') COLLATE "C"), 'escape')"#,
     bytes_contain: "position(convert_to(?, 'UTF8') IN bytes) > 0",
+    fits_pattern: |pattern| {
+        let escaped = pattern
+            .replace('!', "!!")
+            .replace('%', "!%")
+            .replace('_', "!_");
+        ("LIKE ? ESCAPE '!'", escaped.replace('*', "%"))
+    },
     allow_pauses: "SET LOCAL idle_in_transaction_session_timeout = 0",
     own_ids: "OVERRIDING SYSTEM VALUE",
     reserve_ids: |table, last| {

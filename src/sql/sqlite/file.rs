@@ -39,6 +39,8 @@ pub(super) const DIALECT: Dialect = Dialect {
     bytewise: "",
     lowercase_body: "CAST(lower(body) AS BLOB)",
     bytes_contain: "instr(bytes, CAST(? AS BLOB)) > 0",
+    // `LIKE` would ignore letter case.
+    fits_pattern: |pattern| ("GLOB ?", pattern.replace('[', "[[]").replace('?', "[?]")),
     allow_pauses: "",
     own_ids: "",
     // Nothing else writes during a transaction, and an id that is given counts as used.

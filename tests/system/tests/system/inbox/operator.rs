@@ -271,6 +271,7 @@ async fn only_the_star_is_special_in_a_type_pattern(database: &Database) {
         "a_b",
         "a%b!",
         "a?b",
+        "Tax.[tax]",
     ] {
         app.post(event(
             &kind.replace('.', "-"),
@@ -288,7 +289,9 @@ async fn only_the_star_is_special_in_a_type_pattern(database: &Database) {
         ("a%*", &[5]),
         ("*!", &[5]),
         ("a?b", &[6]),
-        ("*", &[1, 2, 3, 4, 5, 6]),
+        ("tax*", &[]),
+        ("*[tax]", &[7]),
+        ("*", &[1, 2, 3, 4, 5, 6, 7]),
     ] {
         let filter = Filter::new().event_type_pattern(pattern);
         assert_eq!(app.inbox.ids(&filter).await.unwrap(), expected, "{pattern}");
