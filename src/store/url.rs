@@ -2,6 +2,8 @@ use std::fmt;
 use std::path::{self, Path};
 use std::str::FromStr;
 
+use percent_encoding::percent_decode_str;
+
 use crate::error::ConfigError;
 
 /// Where a store or an inbox is: `memory`, `moka`, `sqlite://PATH`, or a `postgres://`, `redis://`
@@ -80,10 +82,12 @@ impl DatabaseUrl {
 
     /// Returns whether the URL contains a password.
     pub fn has_password(&self) -> bool {
-        let after_scheme = self.text.split_once("://").map_or("", |(_, rest)| rest);
+        // The drivers drop these characters, and decode the name of a parameter.
+        let text = self.text.replace(['\t', '\n', '\r'], "");
+        let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
+        let decoded = percent_decode_str(&text).decode_utf8_lossy();
         let user = after_scheme.rsplit_once('@').map_or("", |(user, _)| user);
-        self.kind != DatabaseKind::Sqlite
-            && (user.contains(':') || after_scheme.contains("password="))
+        self.kind != DatabaseKind::Sqlite && (user.contains(':') || decoded.contains("password="))
     }
 }
 
@@ -158,6 +162,21 @@ mod tests {
             let error = url.parse::<DatabaseUrl>().unwrap().check_feature().err();
             let names_it = error.map(|error| error.to_string().contains(feature));
             assert_eq!(names_it, (!is_on).then_some(true), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_password_is_noticed_in_every_spelling_that_a_driver_reads() {
+        for (url, has_password) in [
+            ("postgres://me:hunter2@db/app", true),
+            ("postgres://db/app?password=hunter2", true),
+            ("postgres://db/app?pass%77ord=hunter2", true),
+            ("postgres://db/app?pass\tword=hunter2", true),
+            ("postgres:app?password=hunter2", true),
+            ("postgres://me@db:5433/app?sslmode=require", false),
+        ] {
+            let found = url.parse::<DatabaseUrl>().unwrap().has_password();
+            assert_eq!(found, has_password, "{url}");
         }
     }
 
