@@ -302,11 +302,12 @@ fn check_diagnosis(choice: u8, damage: Damage, more_headers: &Pairs<'_>, body: &
     let found = found.unwrap();
     let verifies = !is_foreign && verifier.verify(&request).is_ok();
     assert_eq!(found.verdict.is_ok(), verifies);
-    assert_eq!(
-        found.mistake.is_some(),
-        !verifies && !is_foreign,
-        "{found:?}"
-    );
+    // UTF-16 is named by how the body looks, whatever the signature.
+    let code = found.mistake.as_ref().map(|mistake| mistake.code);
+    match is_foreign {
+        true => assert!(matches!(code, None | Some("utf16")), "{found:?}"),
+        false => assert_eq!(code.is_none(), verifies, "{found:?}"),
+    }
 }
 
 async fn empty_site() -> Site {

@@ -1,13 +1,16 @@
 //! An inbox in memory, an export to fill it with, and a visitor of its console.
 
 use std::sync::LazyLock;
-use std::time::UNIX_EPOCH;
+use std::thread;
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::Router;
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::spawn_blocking;
+use tokio::time::advance;
 use tower::ServiceExt;
 use tower_webhook::console::Console;
 use tower_webhook::inbox::Inbox;
@@ -29,8 +32,20 @@ pub static EXPORT: LazyLock<String> = LazyLock::new(|| {
 
 /// A new inbox takes milliseconds, so inboxes and their runtime outlive an input.
 pub fn block_on<F: Future>(work: F) -> F::Output {
-    static RUNTIME: LazyLock<Runtime> =
-        LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let mut builder = Builder::new_current_thread();
+        let runtime = builder.enable_time().start_paused(true).build().unwrap();
+        // The clock moves only while the process runs, so a busy machine causes no timeout. A
+        // blocking task keeps tokio from moving it any further.
+        runtime.spawn(async {
+            const TICK: Duration = Duration::from_millis(20);
+            loop {
+                spawn_blocking(|| thread::sleep(TICK)).await.unwrap();
+                advance(TICK).await;
+            }
+        });
+        runtime
+    });
     RUNTIME.block_on(work)
 }
 

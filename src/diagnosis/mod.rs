@@ -1,5 +1,5 @@
-//! Explains why a request fails. A usual mistake is named only if undoing it makes the signature
-//! match.
+//! Explains why a request fails. Except for UTF-16, a usual mistake is named only if undoing it makes
+//! the signature match.
 //!
 //! These are guesses for a person. A receiver that tried them would accept bytes that nobody signed.
 
