@@ -43,6 +43,8 @@ pub(super) fn parse(url: &str) -> Result<PgConnectOptions, StoreError> {
         let is_in = |names: &str| names.split(' ').any(|known| known == name);
         let is_root = ROOT_CERTIFICATE.contains(&&*name);
         match (&*name, &*value) {
+            // No name has one, so this is the end of a password.
+            _ if name.contains('@') => return Err(raw_password("Postgres")),
             // sqlx has no channel binding. A checked name stops the same attacker.
             ("sslrootcert", "system") | ("channel_binding", "require") => checks_name = true,
             ("host" | "hostaddr" | "port", list) if list.contains(',') => {
@@ -91,4 +93,16 @@ pub(super) fn parse(url: &str) -> Result<PgConnectOptions, StoreError> {
         .ssl_mode(mode)
         .extra_float_digits(None)
         .disable_statement_logging())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_password_is_not_taken_for_an_option() {
+        let error = parse("postgres://me:12/hunter2?options[a]@db").unwrap_err();
+        assert!(error.to_string().contains("? as %3F"), "{error}");
+        assert!(parse("postgres://db/app?options[a]=b@c&user=me@db").is_ok());
+    }
 }
