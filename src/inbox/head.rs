@@ -219,6 +219,10 @@ impl<'a> StoredHead<'a> {
             .version(version.map_or(Version::HTTP_11, |(version, _)| *version))
             .body(body)
             .map_err(unreadable)?;
+        request
+            .headers_mut()
+            .try_reserve(self.headers.len())
+            .map_err(unreadable)?;
         for (name, value) in &self.headers {
             let name: HeaderName = name.parse().map_err(unreadable)?;
             let headers = request.headers_mut();
@@ -238,6 +242,9 @@ fn value_to_text(value: &HeaderValue) -> Cow<'_, str> {
 }
 
 fn text_to_value(text: &str) -> Result<HeaderValue, StoreError> {
+    if text.is_ascii() {
+        return HeaderValue::from_str(text).map_err(unreadable);
+    }
     let bytes: Result<Vec<u8>, _> = text.chars().map(u8::try_from).collect();
     HeaderValue::try_from(bytes.map_err(unreadable)?).map_err(unreadable)
 }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::attempt::AttemptTask;
+use super::backlog::Backlog;
 use super::context::WorkerContext;
 use super::slots::{AttemptSlot, SlotRequest};
 use crate::inbox::repository::{NewEvent, Placement};
@@ -120,10 +121,12 @@ fn reserve(context: &WorkerContext, event: &NewEvent, earlier: usize) -> Option<
     }
     let now = context.alarm.clock.now();
     let flow = context.flow.lock();
-    if !flow.has_caught_up || flow.is_paused || earlier >= flow.batch_limit(now) {
+    if !flow.backlog.may_be_passed(now) || flow.is_paused || earlier >= flow.batch_limit(now) {
         return None;
     }
-    let is_taking = flow.is_taking || context.alarm.due().is_some_and(|time| time <= now);
+    let is_taking = flow.is_taking
+        || flow.backlog != Backlog::Empty
+        || context.alarm.due().is_some_and(|time| time <= now);
     drop(flow);
     let request = SlotRequest {
         size: event.content.size(),

@@ -2,6 +2,7 @@
 //! the result.
 
 mod attempt;
+mod backlog;
 mod call;
 mod check;
 mod context;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::backlog::Backlog;
 use super::context::WorkerContext;
 use crate::backend::StoreError;
 use crate::inbox::records::GateState;
@@ -60,6 +61,9 @@ fn tell(context: &WorkerContext, status: &QueueStatus) {
             context.alarm.set(Duration::ZERO);
         }
         _ => {}
+    }
+    if status.ready_in != Some(Duration::ZERO) {
+        context.flow.lock().backlog = Backlog::Empty;
     }
     if let Some(delay) = status.ready_in {
         context.alarm.set(delay);

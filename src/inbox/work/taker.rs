@@ -120,7 +120,8 @@ pub(super) async fn take(context: &Arc<WorkerContext>) -> Result<Vec<JoinHandle<
         bytes += event.size;
         true
     });
-    context.flow.lock().has_caught_up = ready.len() == found && found < wanted.limit;
+    let has_left_any = ready.len() < found || found >= wanted.limit;
+    context.flow.lock().backlog.note_take(has_left_any, now);
     // Each of the others is left for later, or its end may give another event its turn.
     if reserved.len() < found {
         context.alarm.set(Duration::ZERO);

@@ -26,6 +26,8 @@ pub(super) type RunId = (i64, Ticket);
 
 const DEFAULT_CONCURRENCY: usize = 256;
 const DEFAULT_BODY_BUDGET: usize = 64 << 20;
+/// While the line is long, the worker waits until it has room for this many events.
+const WORTH_A_TRANSACTION: usize = 32;
 
 /// What the workers of one inbox divide among them. Each has a fixed share, so that a backlog at
 /// one does not delay another.
@@ -149,9 +151,11 @@ impl Slots {
     pub(super) fn next_free(&self, now: Instant) -> Option<Instant> {
         let taken = self.taken.lock();
         let time = taken.gate.next_probe().unwrap_or(now);
-        // A transaction for each event that leaves the line would cost more than the events do.
-        let is_line_short = taken.line.events <= taken.line.room(now) / 2;
-        (is_line_short && self.free_at(&taken, time, true) > 0).then_some(time)
+        let least = match taken.line.events <= taken.line.room(now) / 2 {
+            true => 1,
+            false => self.concurrency().max(WORTH_A_TRANSACTION),
+        };
+        (self.free_at(&taken, time, true) >= least).then_some(time)
     }
 
     /// The worker takes new events while the results of the previous ones are being recorded, but
