@@ -48,7 +48,7 @@ impl CommonOptions {
                 .map(|url| url.as_str().to_owned()),
             false => self.given("inbox")?,
         };
-        Ok(url.ok_or("no inbox: give --inbox URL, or set WEBHOOK_INBOX")?)
+        Ok(url.ok_or("no inbox: give --inbox URL, or set WEBHOOK_INBOX; the default of `serve` is sqlite://webhooks.db")?)
     }
 
     /// The value of a setting, but not its default.
