@@ -1,4 +1,5 @@
-//! Edits the name of a key, and the answer to its fetch.
+//! Edits the name of a key, and the answer to its fetch. Keys are fetched only from the sender's
+//! host, and no request verifies with another party's certificate.
 
 #![no_main]
 
@@ -115,9 +116,15 @@ fuzz_target!(|input: (u8, u8, Vec<Splice<'_>>, Vec<Splice<'_>>)| {
         .status()
         .as_u16();
 
-    assert!(matches!(status, 299 | 401 | 503));
-    assert!(status != 299 || form != 3);
-    assert!(status == 299 || form == 3 || !input.2.is_empty() || !input.3.is_empty());
+    // The layer turns the handler's 299 into 200 for a sender that takes no other status.
+    let accepted = if pair.scheme.needs_status_200() {
+        200
+    } else {
+        299
+    };
+    assert!([accepted, 401, 503].contains(&status), "{status}");
+    assert!(status != accepted || form != 3);
+    assert!(status == accepted || form == 3 || !input.2.is_empty() || !input.3.is_empty());
     for url in fetched.lock().unwrap().iter() {
         assert!(url.scheme_str() == Some("https") && url.port().is_none() && url.query().is_none());
         assert!(!url.path().contains("..") && !url.path().contains('%'));
