@@ -1,4 +1,5 @@
-//! The items of a batch, against `serde_json::Value`.
+//! The items of a split batch are the same as `serde_json::Value` has, each inside the unchanged
+//! envelope.
 
 #![no_main]
 

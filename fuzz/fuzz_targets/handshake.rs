@@ -1,4 +1,5 @@
-//! Any request without a signature, to the senders that have handshakes.
+//! Any request without a signature, to the senders that have handshakes. None reaches the handler,
+//! and an echo is short plain text.
 
 #![no_main]
 

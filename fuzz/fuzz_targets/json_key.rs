@@ -1,4 +1,5 @@
-//! LinkHarbor's dedup key and event type, against serde_json.
+//! LinkHarbor's dedup key and event type are the same as serde_json reads, even for JSON that its
+//! `Value` cannot represent.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! Keys at paths through objects and arrays, against `serde_json::Value`.
+//! A key at a path through objects and arrays is the same as `serde_json::Value` has at that path.
 
 #![no_main]
 

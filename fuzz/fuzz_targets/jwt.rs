@@ -1,4 +1,5 @@
-//! Any header and claims in a JWT for Netlify, with a good signature, and then with edits.
+//! Any header and claims in a JWT for Netlify, with a good signature, and then with edits. A token
+//! that verifies has the right `alg`, issuer and hash, and an edited token never verifies.
 
 #![no_main]
 
