@@ -10,7 +10,7 @@ const YOUNG: Duration = Duration::from_secs(2);
 
 /// The events that are ready in the database.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Backlog {
+pub(super) enum ReadyBacklog {
     Empty,
     Since(Instant),
     /// There may be some, of any age.
@@ -18,7 +18,7 @@ pub(super) enum Backlog {
     Unknown,
 }
 
-impl Backlog {
+impl ReadyBacklog {
     /// Notes whether a transaction has left any event behind.
     pub(super) fn note_take(&mut self, has_left_any: bool, now: Instant) {
         *self = match (*self, has_left_any) {
@@ -43,7 +43,7 @@ mod tests {
 
     #[test]
     fn only_a_backlog_that_is_known_to_be_young_may_be_passed() {
-        let (mut backlog, start) = (Backlog::default(), Instant::now());
+        let (mut backlog, start) = (ReadyBacklog::default(), Instant::now());
         let steps = [
             (0, true),
             (1, false),

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::Instant;
 
-use super::backlog::Backlog;
+use super::backlog::ReadyBacklog;
 use super::call::ErasedHandler;
 use super::slots::Slots;
 use super::worker::WorkerOptions;
@@ -70,7 +70,7 @@ pub(super) struct Flow {
     pub(super) not_before: Option<Instant>,
     /// How many events the next transaction may take, unless the worker is idle until that time.
     batch: Option<(usize, Instant)>,
-    pub(super) backlog: Backlog,
+    pub(super) backlog: ReadyBacklog,
     pub(super) is_taking: bool,
     /// The tenant that has had the last turn.
     pub(super) last_tenant: String,
@@ -94,7 +94,7 @@ impl Flow {
 
     pub(super) fn start_slowly(&mut self) {
         self.batch = None;
-        self.backlog = Backlog::Unknown;
+        self.backlog = ReadyBacklog::Unknown;
     }
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 use super::attempt::AttemptTask;
-use super::backlog::Backlog;
+use super::backlog::ReadyBacklog;
 use super::context::WorkerContext;
 use super::slots::{AttemptSlot, SlotRequest};
 use crate::inbox::repository::{NewEvent, Placement};
@@ -125,7 +125,7 @@ fn reserve(context: &WorkerContext, event: &NewEvent, earlier: usize) -> Option<
         return None;
     }
     let is_taking = flow.is_taking
-        || flow.backlog != Backlog::Empty
+        || flow.backlog != ReadyBacklog::Empty
         || context.alarm.due().is_some_and(|time| time <= now);
     drop(flow);
     let request = SlotRequest {

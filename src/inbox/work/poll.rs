@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::backlog::Backlog;
+use super::backlog::ReadyBacklog;
 use super::context::WorkerContext;
 use crate::backend::StoreError;
 use crate::inbox::records::GateState;
@@ -63,7 +63,7 @@ fn tell(context: &WorkerContext, status: &QueueStatus) {
         _ => {}
     }
     if status.ready_in != Some(Duration::ZERO) {
-        context.flow.lock().backlog = Backlog::Empty;
+        context.flow.lock().backlog = ReadyBacklog::Empty;
     }
     if let Some(delay) = status.ready_in {
         context.alarm.set(delay);
