@@ -187,9 +187,10 @@ async fn large_forgeries_do_not_push_out_small_requests(database: &Database) {
     let request =
         |secret, id: &str, body: Vec<u8>| signer("github", secret).with_id(id).sign(body).unwrap();
     app.post(request(NEW, "real", b"{}".into())).await;
-    let forged = request("a forger's", "forged", vec![b' '; 23 << 20]);
-    for count in ["2|2", "3|3", "3|4"] {
-        assert_eq!(app.post(forged.clone()).await, "signature_mismatch");
+    // The largest has to go, and the time in a stored head has no fixed length.
+    for (count, extra) in [("2|2", 100), ("3|3", 0), ("3|4", 0)] {
+        let forged = request("a forger's", "forged", vec![b' '; (23 << 20) + extra]);
+        assert_eq!(app.post(forged).await, "signature_mismatch");
         let query = "SELECT count(*), max(id) FROM tower_webhook_inbox_rejected";
         eventually(count, async || {
             (database.sql(query).await == count).then_some(())
