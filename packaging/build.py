@@ -7,10 +7,12 @@ import argparse
 import email.utils
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 SUMMARY = "A gateway that verifies, deduplicates and stores webhooks, and forwards them to your application"
 DOCUMENTS = [HERE / "README.md", *ROOT.glob("LICENSE-*")]
+NOTICE_FILE = re.compile(r"(licen[cs]e|copying|copyright|notice)(?!.*\.(rs|c|h)$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Build:
     profile: str
     version: str
     license: str
+    notices: str
+
+    def write_notices(self, folder: Path) -> None:
+        (folder / "LICENSE-THIRD-PARTY").write_text(self.notices, encoding="utf-8")
 
 
 def run(*command: str | Path, folder: Path = ROOT, variables: dict[str, str] | None = None) -> str:
@@ -56,16 +63,39 @@ def cargo_options(profile: str) -> list[str]:
     return ["--locked", "--features", "cli", "--profile", profile]
 
 
+def collect_notices() -> str:
+    """The licences of the crates in the binary, and of the C libraries inside them. Each text stands once."""
+    options = ["--locked", "--features", "cli"]
+    tree = run("cargo", "tree", *options, "--edges=normal,no-proc-macro", "--prefix=none")
+    linked = {" ".join(line.split()[:2]) for line in tree.splitlines()[1:]}
+    host = run("rustc", "--print", "host-tuple")
+    metadata = json.loads(run("cargo", "metadata", *options, "--format-version=1", "--filter-platform", host))
+    crates, users = [], defaultdict(list)
+    for crate in metadata["packages"]:
+        name = f"{crate['name']} v{crate['version']}"
+        if name not in linked:
+            continue
+        crates.append(f"{name}: {crate['license']}\n")
+        folder = Path(crate["manifest_path"]).parent
+        for file in sorted(folder.rglob("*")):
+            if NOTICE_FILE.match(file.name) and file.is_file():
+                text = file.read_text(encoding="utf-8", errors="replace").strip()
+                users[text].append(f"== {name}, {file.relative_to(folder).as_posix()}\n")
+    texts = (f"\n{''.join(names)}\n{text}\n" for text, names in users.items())
+    return f"tower-webhook contains these crates.\n\n{''.join(crates)}{''.join(texts)}"
+
+
 def compile_binary(profile: str) -> Build:
     output = run("cargo", "build", *cargo_options(profile), "--message-format=json-render-diagnostics")
     binary = next(filter(None, (json.loads(line).get("executable") for line in output.splitlines())))
     manifest = json.loads(run("cargo", "read-manifest"))
-    return Build(Path(binary), profile, manifest["version"], manifest["license"])
+    return Build(Path(binary), profile, manifest["version"], manifest["license"], collect_notices())
 
 
 def pack_wheel(build: Build, scratch: Path) -> Path:
     for file in [HERE / "wheel/pyproject.toml", *DOCUMENTS]:
         shutil.copy(file, scratch)
+    build.write_notices(scratch)
     fill_in(scratch / "pyproject.toml", "@SUMMARY@", SUMMARY)
     # maturin takes the platform tag from the versions of the symbols that the binary needs.
     run("maturin", "build", *cargo_options(build.profile), "--out", scratch, folder=scratch)
@@ -77,6 +107,7 @@ def pack_npm(build: Build, scratch: Path) -> Path:
     # not published, and npm would install whatever a stranger had published under those names.
     for file in [build.binary, HERE / "npm/launcher.mjs", *DOCUMENTS]:
         shutil.copy(file, scratch)
+    build.write_notices(scratch)
     system, processor = run("node", "--print", "process.platform + ' ' + process.arch").split()
     package = json.loads((HERE / "npm/package.json").read_text(encoding="utf-8"))
     package |= {"version": build.version, "description": SUMMARY, "license": build.license}
@@ -92,6 +123,7 @@ def pack_deb(build: Build, scratch: Path) -> Path:
     source = scratch / "source"
     debian = shutil.copytree(HERE / "debian", source / "debian")
     shutil.copy(build.binary, source)
+    build.write_notices(source)
     shutil.copytree(ROOT / "docs", source / "manual")
 
     name = os.environ.get("DEBFULLNAME") or "The tower-webhook contributors"

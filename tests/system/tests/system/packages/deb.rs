@@ -82,6 +82,7 @@ impl Root {
 fn its_service_carries_an_event_and_an_upgrade_or_a_purge_keeps_the_inbox() {
     let (root, app) = (Root::new(), App::accepting());
     root.dpkg("--install", package("deb"));
+    check_notices(root.0.path());
     assert!(
         root.read("/etc/passwd")
             .starts_with(&format!("{}:x:", root.unit("User")))

@@ -38,6 +38,16 @@ fn package(extension: &str) -> &'static Path {
         .unwrap()
 }
 
+/// Checks that the licences of the libraries are installed, somewhere below `folder`.
+fn check_notices(folder: &Path) {
+    let mut find = Command::new("find");
+    find.arg(folder).args(["-name", "LICENSE-THIRD-PARTY*"]);
+    let notices = output(find.args(["-exec", "zcat", "--force", "{}", ";"]));
+    for text in ["Tokio Contributors", "jemalloc/COPYING", "aws-lc/LICENSE"] {
+        assert!(notices.contains(text), "{text}");
+    }
+}
+
 /// Starts an installed program as a gateway for LinkHarbor.
 fn serve(program: &mut Command, app: &App) -> Receiver {
     program.args(["serve", "--scheme", "linkharbor", "--forward", &app.url()]);

@@ -45,6 +45,7 @@ fn signal_the_group(process: &Process, signal: Signal) {
 #[ignore = "needs maturin, npm and debhelper"]
 fn it_installs_in_an_empty_project_and_carries_an_event() {
     let (installed, app) = (Installed::new(), App::accepting());
+    check_notices(installed.0.path());
     let mut gateway = serve(&mut installed.launcher(), &app);
     gateway.process.signal(Signal::HUP);
     gateway.process.wait_for("reloaded the settings");

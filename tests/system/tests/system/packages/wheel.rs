@@ -25,6 +25,7 @@ fn it_installs_in_a_new_environment_and_carries_an_event() {
             .args(["install", "--no-index"])
             .arg(package("whl")),
     );
+    check_notices(site.path());
     carry_an_event(&serve(run("tower-webhook").env_clear(), &app), &app);
 
     output(run("tower-webhook").args(["new", "shop", "--scheme", "stripe"]));
