@@ -96,7 +96,9 @@ CREATE INDEX IF NOT EXISTS tower_webhook_inbox_by_type ON tower_webhook_inbox (s
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_by_tenant ON tower_webhook_inbox (substr(tenant, 1, 200) COLLATE "C", received_at, id)
     WHERE tenant IS NOT NULL;
 
-CREATE INDEX IF NOT EXISTS tower_webhook_inbox_by_key ON tower_webhook_inbox (substr(dedup_key, 1, 200) COLLATE "C")
+-- Keys are random, so in one sorted list each new event would change another page. In sections of 4,096 events, the
+-- new ones share a few pages. A search looks into each section.
+CREATE INDEX IF NOT EXISTS tower_webhook_inbox_by_key ON tower_webhook_inbox ((id / 4096), substr(dedup_key, 1, 200) COLLATE "C")
     WHERE dedup_key IS NOT NULL;
 
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_deaths ON tower_webhook_inbox (scope, due_at) WHERE state = 'dead';

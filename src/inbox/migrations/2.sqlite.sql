@@ -87,7 +87,9 @@ CREATE INDEX IF NOT EXISTS tower_webhook_inbox_by_type ON tower_webhook_inbox (s
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_by_tenant ON tower_webhook_inbox (substr(tenant, 1, 200), received_at, id)
     WHERE tenant IS NOT NULL;
 
-CREATE INDEX IF NOT EXISTS tower_webhook_inbox_by_key ON tower_webhook_inbox (substr(dedup_key, 1, 200))
+-- Keys are random, so in one sorted list each new event would change another page. In sections of 4,096 events, the
+-- new ones share a few pages. A search looks into each section.
+CREATE INDEX IF NOT EXISTS tower_webhook_inbox_by_key ON tower_webhook_inbox ((id / 4096), substr(dedup_key, 1, 200))
     WHERE dedup_key IS NOT NULL;
 
 CREATE INDEX IF NOT EXISTS tower_webhook_inbox_deaths ON tower_webhook_inbox (scope, due_at) WHERE state = 'dead';
@@ -99,9 +101,16 @@ CREATE TRIGGER IF NOT EXISTS tower_webhook_inbox_inserted AFTER INSERT ON tower_
     ON CONFLICT (scope, endpoint, hour) DO UPDATE SET unfinished = unfinished + excluded.unfinished, done = done + excluded.done,
         dead = dead + excluded.dead;
 END;
-CREATE TRIGGER IF NOT EXISTS tower_webhook_inbox_updated AFTER UPDATE OF state, scope, endpoint, received_at ON tower_webhook_inbox
-WHEN old.state IN ('done', 'dead') OR new.state IN ('done', 'dead')
-    OR (old.scope, old.endpoint, old.received_at) IS NOT (new.scope, new.endpoint, new.received_at) BEGIN
+CREATE TRIGGER IF NOT EXISTS tower_webhook_inbox_updated AFTER UPDATE OF state ON tower_webhook_inbox
+WHEN (old.state IN ('done', 'dead') OR new.state IN ('done', 'dead'))
+    AND (old.scope, old.endpoint, old.received_at) IS (new.scope, new.endpoint, new.received_at) BEGIN
+    UPDATE tower_webhook_inbox_counts
+    SET unfinished = unfinished + (new.state IN ('pending', 'running')) - (old.state IN ('pending', 'running')),
+        done = done + (new.state = 'done') - (old.state = 'done'), dead = dead + (new.state = 'dead') - (old.state = 'dead')
+    WHERE scope = new.scope AND endpoint = coalesce(new.endpoint, '') AND hour = new.received_at / 3600000;
+END;
+CREATE TRIGGER IF NOT EXISTS tower_webhook_inbox_moved AFTER UPDATE OF scope, endpoint, received_at ON tower_webhook_inbox
+WHEN (old.scope, old.endpoint, old.received_at) IS NOT (new.scope, new.endpoint, new.received_at) BEGIN
     INSERT INTO tower_webhook_inbox_counts VALUES (old.scope, coalesce(old.endpoint, ''), old.received_at / 3600000,
         -(old.state IN ('pending', 'running')), -(old.state = 'done'), -(old.state = 'dead'), 0)
     ON CONFLICT (scope, endpoint, hour) DO UPDATE SET unfinished = unfinished + excluded.unfinished, done = done + excluded.done,

@@ -14,6 +14,9 @@ use crate::sql::{Dialect, Value, list};
 /// An index has only so many characters of a type, a tenant or a key.
 pub(super) const INDEXED_CHARS: usize = 200;
 
+/// The index of keys has a section for each of these many ids.
+const IDS_IN_SECTION: i64 = 4096;
+
 /// The cause of an event's latest attempt.
 pub(super) const LAST_CAUSE: &str = "(SELECT cause FROM tower_webhook_inbox_attempts WHERE event_id = id ORDER BY number DESC LIMIT 1)";
 
@@ -194,12 +197,19 @@ impl Search {
         let end = start
             .strip_suffix(',')
             .map_or(start.clone(), |start| format!("{start}-"));
+        let section = format!("SELECT id / {IDS_IN_SECTION} FROM tower_webhook_inbox");
+        let sections = format!(
+            "WITH RECURSIVE section (number) AS (
+                SELECT ({section} ORDER BY id LIMIT 1) UNION ALL
+                SELECT ({section} WHERE id >= (number + 1) * {IDS_IN_SECTION} ORDER BY id LIMIT 1) FROM section WHERE number IS NOT NULL)"
+        );
         let ids = format!(
-            "SELECT id FROM tower_webhook_inbox WHERE dedup_key IS NOT NULL AND substr(dedup_key, 1, {INDEXED_CHARS}) {}",
+            "SELECT id FROM section CROSS JOIN tower_webhook_inbox WHERE id / {IDS_IN_SECTION} = number
+                AND dedup_key IS NOT NULL AND substr(dedup_key, 1, {INDEXED_CHARS}) {}",
             dialect.bytewise
         );
         self.add(
-            format!("id IN (SELECT id FROM ({ids} = ? UNION {ids} BETWEEN ? AND ?) AS keyed)"),
+            format!("id IN ({sections} {ids} = ? UNION {ids} BETWEEN ? AND ?)"),
             [indexed(&label(key)), start, end],
         );
     }

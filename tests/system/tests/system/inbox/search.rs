@@ -17,6 +17,7 @@ use crate::support::{self, *};
 
 on_each_backend!(
     a_search_finds_what_a_list_does_with_the_latest_first,
+    a_key_is_found_however_far_apart_the_ids_of_its_events_are,
     a_text_is_found_however_its_sender_wrote_it,
     a_search_gets_past_large_bodies,
     the_kept_counts_follow_every_writer,
@@ -97,6 +98,28 @@ async fn a_search_finds_what_a_list_does_with_the_latest_first(database: &Databa
     }
     assert!(found > 30, "{found}");
     assert!(inbox.delete(&Filter::new().newest_first()).await.is_err());
+}
+
+async fn a_key_is_found_however_far_apart_the_ids_of_its_events_are(database: &Database) {
+    let inbox = database.inbox().await;
+    let filter = Filter::new().dedup_key("evt_1");
+    assert!(inbox.ids(&filter).await.unwrap().is_empty());
+    // The index has a section for each 4,096 ids.
+    let ids = [1, 4095, 4096, 8191, 8192, 20_000, 1 << 50];
+    let keys = ["evt_1", r#"["evt_1","a"]"#].iter().cycle();
+    let wanted = ids.into_iter().zip(keys.copied());
+    let rows = wanted.chain([(4097, "evt_10"), (13_000, "evt_2")]);
+    let rows = Vec::from_iter(rows.map(|(id, key)| format!("({id}, '{key}')")));
+    let history = format!(
+        "INSERT INTO tower_webhook_inbox (id, key, scope, state, due_at, received_at, retention, size, dedup_key) {own_ids}
+        SELECT column1, {key}, 'shop', 'done', 0, 0, 1, 0, column2 FROM (VALUES {rows}) AS given",
+        own_ids = database.postgres.as_ref().map_or("", |_| "OVERRIDING SYSTEM VALUE"),
+        key = random_key(database),
+        rows = rows.join(","),
+    );
+    database.sql(&history).await;
+    assert_eq!(inbox.ids(&filter).await.unwrap(), ids);
+    assert!(search_all(&inbox, &filter, 2).await.iter().rev().eq(&ids));
 }
 
 async fn a_text_is_found_however_its_sender_wrote_it(database: &Database) {
