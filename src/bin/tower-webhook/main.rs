@@ -8,9 +8,11 @@ mod loopback;
 mod views;
 mod webhook_id;
 
-/// The gateway frees much of its memory on another thread, which glibc's allocator does slowly.
+/// The gateway frees much of its memory on another thread. jemalloc lets that thread use it again at
+/// once, while it is in the CPU's cache. glibc and mimalloc send it back to the first thread.
+#[cfg(target_os = "linux")]
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> std::process::ExitCode {
     cli::run()
