@@ -12,7 +12,7 @@ use crate::sql::{Database, Transaction, Write};
 
 pub(super) struct ArrivedRequest {
     pub(super) request: NewRequest,
-    /// For each event, the worker of its queue, if this process has one.
+    /// For each event, the worker of its queue, if this process has one and the event is not ignored.
     pub(super) workers: Vec<Option<LocalWorker>>,
 }
 
@@ -30,7 +30,7 @@ impl Write for ArrivedRequest {
             .iter()
             .flat_map(|it| it.request.0.iter().zip(&it.workers));
         let events = Vec::from_iter(events);
-        let handover = Handover::new(&events);
+        let handover = Handover::new(&events, arrivals.iter().map(Self::size).sum());
         let requests = Vec::from_iter(arrivals.iter().map(|it| &it.request));
         let placements = InboxTransaction::of_batch(transaction)
             .store(&requests, handover.leases())

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::arrival::ArrivedRequest;
 use super::order_key::OrderKey;
 use super::origins::Origins;
-use super::repository::{NewRequest, Placement, Repository};
+use super::repository::{NewEvent, NewRequest, Placement, Repository};
 use super::routing::Routing;
 use super::scopes::{Scopes, Standing};
 use super::work::LocalWorker;
@@ -99,7 +99,8 @@ impl Intake {
         let scope = &routing.own.scope;
         let request = self.events(routing, arrival, None)?;
         let are_ignored = Vec::from_iter(request.0.iter().map(|it| it.ignored_for.is_some()));
-        let workers = Vec::from_iter(request.0.iter().map(|event| self.worker(&event.scope)));
+        let worker = |it: &NewEvent| self.worker(&it.scope).filter(|_| it.ignored_for.is_none());
+        let workers = Vec::from_iter(request.0.iter().map(worker));
         // Before the write, since the worker may start the event before the write has returned.
         let first = request
             .0

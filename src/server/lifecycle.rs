@@ -37,8 +37,7 @@ type AddEndpoints = Arc<dyn Fn(&mut Server, &Config) -> Result<(), ConfigError> 
 ///
 /// Beside the endpoints it serves `/healthz` and `/readyz`. [The gateway's
 /// page](crate::manual::gateway) describes its settings, and [Deploying](crate::manual::deploying) says
-/// how it stops. Use it inside
-/// a tokio runtime.
+/// how it stops. Use it inside a tokio runtime.
 ///
 /// ```no_run
 /// use axum::routing::any;

@@ -178,8 +178,6 @@ pub(crate) struct Dialect {
     pub(crate) lock_numbers: fn(&[i64], Duration) -> String,
     /// The statement that takes the one lock on adding rejected requests, until the commit.
     pub(crate) lock_rejected: fn() -> String,
-    /// `NULL`, for a column of bytes.
-    pub(crate) no_bytes: &'static str,
     /// Follows a text, and makes it compare by its bytes.
     pub(crate) bytewise: &'static str,
     /// The bytes of the column `body`, with the letters of ASCII in lower case.

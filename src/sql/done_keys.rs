@@ -33,7 +33,7 @@ pub(crate) async fn insert(
 ) -> Result<(), StoreError> {
     let row = "(SELECT ? AS key, ? AS retention) AS wanted WHERE true";
     let statement = record(transaction.dialect(), row);
-    let values = vec![Value::key(&key), Value::Integer(millis(retention))];
+    let values = vec![Value::key(&key), Value::integer(millis(retention))];
     transaction.run(statement, values).await.map(drop)
 }
 

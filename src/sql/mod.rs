@@ -22,4 +22,4 @@ pub(crate) use self::database::{
 };
 pub(crate) use self::migrate::{Missing, Schema};
 pub(crate) use self::row::{Column, FromRow, Row, from_row, row};
-pub(crate) use self::values::{Value, list, number_or_null, placeholders, table};
+pub(crate) use self::values::{NO_BYTES, NO_NUMBER, Value, list, placeholders, table};

@@ -189,7 +189,7 @@ impl InboxTransaction {
             is_ignored = self.1.is_ignored(),
             key_is_done = done_keys::is_done(self.0.dialect(), "wanted.key"),
         );
-        let keys = open.keys().map(|key| Value::Bytes(key));
+        let keys = open.keys().map(|key| Value::bytes(key));
         let mut unhandled = Vec::new();
         for known in self.0.fetch::<KnownKey>(query, keys.collect()).await? {
             let is_wanted = open

@@ -6,7 +6,7 @@ use super::search::Search;
 use crate::backend::{Key, StoreError};
 use crate::inbox::state::State;
 use crate::inbox::transition::{Due, Progress, Transition, Trigger};
-use crate::sql::{Column, Dialect, FromRow, Row, done_keys, list, number_or_null, row};
+use crate::sql::{Column, Dialect, FromRow, NO_NUMBER, Row, done_keys, list, row};
 
 /// The columns of a [`Progress`]. Reading a column takes much of a worker's time on SQLite, so the
 /// counters that only a failure changes share one, which is `NULL` for most events.
@@ -215,7 +215,8 @@ fn values(Transition { progress, due }: &Transition) -> [String; 7] {
         progress.attempts.to_string(),
         progress.earlier_attempts.to_string(),
         progress.lost_attempts.to_string(),
-        number_or_null(due.delay().map(|delay| delay.as_millis())),
+        due.delay()
+            .map_or(NO_NUMBER.to_owned(), |it| it.as_millis().to_string()),
         progress.free_tries.to_string(),
         remark.to_owned(),
     ]

@@ -13,7 +13,7 @@ use super::search::since_1970;
 use super::take::{AboutEvent, RunningEvent, StoredRequest, TakenEvent};
 use crate::backend::{Key, StoreError, millis};
 use crate::inbox::transition::Progress;
-use crate::sql::{Value, done_keys, number_or_null, placeholders, row, table};
+use crate::sql::{Value, done_keys, placeholders, row, table};
 
 pub(crate) struct NewEvent {
     pub(crate) key: Key,
@@ -45,22 +45,31 @@ pub(crate) struct EventContent {
 }
 
 impl NewEvent {
+    pub(super) fn shares_request_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.content, &other.content)
+    }
+}
+
+impl EventContent {
+    pub(crate) fn size(&self) -> usize {
+        self.head.len() + self.body.len()
+    }
+
     /// What a worker would read back of an event that has been stored as running.
-    pub(crate) fn to_taken(&self, id: i64, received_at: SystemTime) -> TakenEvent {
-        let content = &*self.content;
+    pub(crate) fn to_taken(&self, id: i64, key: Key, received_at: SystemTime) -> TakenEvent {
         let about = AboutEvent {
-            event_type: content.event_type.clone(),
-            dedup_key: content.dedup_key.clone(),
-            tenant: content.tenant.clone(),
+            event_type: self.event_type.clone(),
+            dedup_key: self.dedup_key.clone(),
+            tenant: self.tenant.clone(),
             received_at,
         };
         let request = StoredRequest {
-            key: self.key,
-            retention: content.retention,
+            key,
+            retention: self.retention,
             since_trouble: None,
-            head: Some(content.head.clone()),
+            head: Some(self.head.clone()),
             // The original would keep its connection's whole buffer alive.
-            body: Some(Bytes::copy_from_slice(&content.body)),
+            body: Some(Bytes::copy_from_slice(&self.body)),
         };
         let progress = Progress::FIRST_RUN;
         TakenEvent {
@@ -71,16 +80,6 @@ impl NewEvent {
             },
             request,
         }
-    }
-
-    pub(super) fn shares_request_with(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.content, &other.content)
-    }
-}
-
-impl EventContent {
-    pub(crate) fn size(&self) -> usize {
-        self.head.len() + self.body.len()
     }
 }
 
@@ -95,21 +94,37 @@ row! {
 
 impl InboxTransaction {
     /// Inserts those whose keys are not known. An event that has a lease is inserted as
-    /// [`Progress::FIRST_RUN`], unless its queue is
-    /// paused, and any other as pending.
+    /// [`Progress::FIRST_RUN`], unless its queue is paused, and any other as pending.
     pub(super) async fn insert_events(
         &mut self,
         events: &[(&NewEvent, Option<Duration>)],
     ) -> Result<Vec<Inserted>, StoreError> {
         let rows = events.iter().map(|(event, lease)| {
-            format!(
-                "(?,?,?,?,?,{},{},{},{})",
-                millis(event.content.retention),
-                event.content.size(),
-                event.order_key.unwrap_or(0),
-                lease.map_or(0, millis),
-            )
+            let content = &*event.content;
+            [
+                Value::key(&event.key),
+                Value::text(&event.scope),
+                Value::Text(content.event_type.as_deref()),
+                Value::Text(content.dedup_key.as_deref()),
+                Value::Text(content.tenant.as_deref()),
+                Value::integer(millis(content.retention)),
+                Value::integer(content.size() as i64),
+                Value::integer(event.order_key.unwrap_or(0)),
+                Value::integer(lease.map_or(0, millis)),
+            ]
         });
+        let columns = [
+            "key",
+            "scope",
+            "event_type",
+            "dedup_key",
+            "tenant",
+            "retention",
+            "size",
+            "order_key",
+            "lease",
+        ];
+        let (events, values) = table("event", columns, rows);
         let dialect = self.0.dialect();
         let starts = "lease > 0 AND scope NOT IN (SELECT scope FROM tower_webhook_inbox_queues WHERE paused_at IS NOT NULL)";
         let statement = format!(
@@ -120,20 +135,10 @@ impl InboxTransaction {
                 CASE WHEN {starts} THEN {now} + lease WHEN order_key = 0 THEN {now} ELSE {WAITING} END, {now}
             FROM {events} WHERE NOT {key_is_done}
             ON CONFLICT (key) DO NOTHING RETURNING id, key, CASE attempts WHEN 1 THEN received_at END AS started_at",
-            events = table("event", &["key", "scope", "event_type", "dedup_key", "tenant", "retention", "size", "order_key", "lease"], rows),
             now = dialect.now,
             key_is_done = done_keys::is_done(dialect, "event.key"),
         );
-        let values = events.iter().flat_map(|(event, _)| {
-            [
-                Value::key(&event.key),
-                Value::text(&event.scope),
-                Value::Text(event.content.event_type.as_deref()),
-                Value::Text(event.content.dedup_key.as_deref()),
-                Value::Text(event.content.tenant.as_deref()),
-            ]
-        });
-        self.0.fetch(statement, values.collect()).await
+        self.0.fetch(statement, values).await
     }
 
     /// Stores the requests of events that have just been inserted. What few events have is written
@@ -142,15 +147,15 @@ impl InboxTransaction {
         &mut self,
         events: &[(i64, &NewEvent)],
     ) -> Result<(), StoreError> {
-        let (mut requests, mut rows, mut endpoints) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut requests, mut rows) = (Vec::new(), Vec::new());
         for copies in events.chunk_by(|one, other| one.1.shares_request_with(other.1)) {
             let (first_id, NewEvent { content, .. }) = copies[0];
             // A release that knows no targets deletes the request that has a deleted event's id.
             let shared_id = (copies.len() > 1).then_some(-first_id);
             requests.extend([
-                Value::Integer(shared_id.unwrap_or(first_id)),
+                Value::integer(shared_id.unwrap_or(first_id)),
                 Value::text(&content.head),
-                Value::Bytes(&content.body),
+                Value::bytes(&content.body),
             ]);
             for (id, event) in copies {
                 let numbers = [
@@ -159,9 +164,9 @@ impl InboxTransaction {
                     event.ignored_for.map(millis),
                 ];
                 if event.endpoint.is_some() || numbers != [None; 3] {
-                    let [request_id, received_at, keep] = numbers.map(number_or_null);
-                    rows.push(format!("({id}, ?, {request_id}, {received_at}, {keep})"));
-                    endpoints.push(Value::Text(event.endpoint.as_deref()));
+                    let [request_id, received_at, keep] = numbers.map(Value::Integer);
+                    let endpoint = Value::Text(event.endpoint.as_deref());
+                    rows.push([Value::integer(*id), endpoint, request_id, received_at, keep]);
                 }
             }
         }
@@ -176,15 +181,16 @@ impl InboxTransaction {
             return Ok(());
         }
         let dialect = self.0.dialect();
+        let columns = ["id", "endpoint", "request_id", "received_at", "keep"];
+        let (more, values) = table("more", columns, rows);
         let statement = format!(
             "UPDATE tower_webhook_inbox AS event SET endpoint = more.endpoint, request_id = more.request_id,
                 received_at = coalesce(more.received_at, event.received_at), due_at = coalesce({now} + keep, due_at),
                 state = CASE WHEN keep IS NULL THEN state ELSE 'done' END, remark = CASE WHEN keep IS NOT NULL THEN 'ignored' END
             FROM {more} WHERE event.id = more.id",
-            more = table("more", &["id", "endpoint", "request_id", "received_at", "keep"], rows),
             now = dialect.now,
         );
-        self.0.run(statement, endpoints).await?;
+        self.0.run(statement, values).await?;
         let ignored = events
             .iter()
             .filter(|(_, event)| event.ignored_for.is_some());

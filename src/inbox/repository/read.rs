@@ -8,7 +8,7 @@ use super::search::{LAST_CAUSE, Search, direction};
 use crate::backend::StoreError;
 use crate::inbox::filter::Filter;
 use crate::inbox::records::{Attempt, Event, WaitReason};
-use crate::sql::{Column, Row, from_row, row};
+use crate::sql::{Column, NO_BYTES, Row, from_row, row};
 
 from_row!(Event {
     id,
@@ -123,7 +123,7 @@ impl Repository {
             duration = self.format.or_null("duration"),
             repeats = self.format.or_null("repeats"),
             answer = match self.format {
-                Format::One => self.database.dialect().no_bytes,
+                Format::One => NO_BYTES,
                 Format::Current => "answer",
             },
         );

@@ -80,27 +80,27 @@ impl Repository {
         requests: &[AgedRejected],
     ) -> Result<usize, StoreError> {
         let dialect = self.database.dialect();
-        let rows = requests
-            .iter()
-            .map(|(it, age)| format!("(?, ?, ?, {}, {})", it.size(), millis(*age)));
-        let statement = format!(
-            "INSERT INTO tower_webhook_inbox_rejected (scope, code, head, body, size, received_at)
-            SELECT ?, code, head, body, size, {now} - age FROM {kept}",
-            kept = table("kept", &["code", "head", "body", "size", "age"], rows),
-            now = dialect.now,
-        );
-        let values = requests.iter().flat_map(|(it, _)| {
+        let rows = requests.iter().map(|(it, age)| {
             [
                 Value::text(it.code),
+                Value::text(scope),
                 Value::text(&it.head),
-                Value::Bytes(&it.body),
+                Value::bytes(&it.body),
+                Value::integer(it.size() as i64),
+                Value::integer(millis(*age)),
             ]
         });
+        let columns = ["code", "scope", "head", "body", "size", "age"];
+        let (kept, values) = table("kept", columns, rows);
+        let statement = format!(
+            "INSERT INTO tower_webhook_inbox_rejected (scope, code, head, body, size, received_at)
+            SELECT scope, code, head, body, size, {now} - age FROM {kept}",
+            now = dialect.now,
+        );
         let mut transaction = self.begin().await?;
         // With it the limits hold for all replicas, and ids rise in the order of the commits.
         transaction.execute((dialect.lock_rejected)()).await?;
-        let values = [Value::text(scope)].into_iter().chain(values);
-        transaction.0.run(statement, values.collect()).await?;
+        transaction.0.run(statement, values).await?;
         let dropped = transaction.make_room(scope).await?;
         transaction.0.keep_reserve().await?;
         transaction.commit().await.map(|()| dropped)

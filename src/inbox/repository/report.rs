@@ -13,7 +13,7 @@ use super::search::Search;
 use crate::backend::{StoreError, millis};
 use crate::inbox::state::State;
 use crate::inbox::transition::{AttemptEnd, Charge, Ticket, Trigger};
-use crate::sql::{Batcher, Database, Dialect, Transaction, Value, Write, number_or_null, table};
+use crate::sql::{Batcher, Database, Dialect, Transaction, Value, Write, table};
 
 const OVERTAKEN: &str = "an earlier attempt succeeded while this one was running";
 
@@ -161,10 +161,11 @@ impl InboxTransaction {
                 ended.insert((id, ticket.attempt), report.to_ended());
             }
         }
-        match end_attempts(self.0.dialect(), &ended) {
-            _ if ended.is_empty() => {}
-            (statement, values) if values.is_empty() => more = statement + ";" + &more,
-            (statement, values) => drop(self.0.run(statement, values).await?),
+        if !ended.is_empty() {
+            match end_attempts(self.0.dialect(), &ended) {
+                (statement, values) if values.is_empty() => more = statement + ";" + &more,
+                (statement, values) => drop(self.0.run(statement, values).await?),
+            }
         }
         // The events come last, since saving them may take locks that new events wait for.
         self.save_and_commit(&Vec::from_iter(moved.into_values()), &more)
@@ -174,37 +175,26 @@ impl InboxTransaction {
 }
 
 fn end_attempts<'a>(dialect: &Dialect, ended: &'a EndedAttempts) -> (String, Vec<Value<'a>>) {
-    let mut values = Vec::new();
-    let mut bind = |value: Option<Value<'a>>, null: &'static str| {
-        value.map_or(null, |value| {
-            values.push(value);
-            "?"
-        })
-    };
     let rows = ended.iter().map(|((id, number), attempt)| {
-        let AnswerRecord {
-            status,
-            body,
-            duration,
-            ..
-        } = &attempt.answer;
-        format!(
-            "({id}, {number}, {}, {}, {}, {}, {})",
-            bind(attempt.cause.as_deref().map(Value::text), "NULL"),
-            bind(
-                (!body.is_empty()).then_some(Value::Bytes(body)),
-                dialect.no_bytes
-            ),
-            number_or_null(status.map(u16::from)),
-            number_or_null(duration.map(millis)),
-            attempt.free_tries,
-        )
+        let answer = &attempt.answer;
+        [
+            Value::integer(*id),
+            Value::integer(*number),
+            Value::Text(attempt.cause.as_deref()),
+            Value::Bytes(Some(&*answer.body).filter(|body| !body.is_empty())),
+            Value::Integer(answer.status.map(|status| status.as_u16().into())),
+            Value::Integer(answer.duration.map(millis)),
+            Value::integer(attempt.free_tries),
+        ]
     });
+    let columns = [
+        "event_id", "number", "cause", "answer", "status", "duration", "repeats",
+    ];
+    let (ended, values) = table("ended", columns, rows);
     let statement = format!(
         "UPDATE tower_webhook_inbox_attempts AS attempt SET ended_at = {now}, cause = ended.cause, answer = ended.answer,
             status = ended.status, duration = ended.duration, repeats = ended.repeats
         FROM {ended} WHERE attempt.event_id = ended.event_id AND attempt.number = ended.number",
-        ended = table("ended", &["event_id", "number", "cause", "answer", "status", "duration", "repeats"], rows),
         now = dialect.now,
     );
     (statement, values)

@@ -244,18 +244,15 @@ pub(super) fn start_attempts(dialect: &Dialect, runs: &[(i64, Ticket)]) -> Strin
     if runs.is_empty() {
         return String::new();
     }
-    let row =
-        |(id, ticket): &(i64, Ticket)| format!("({id}, {}, {})", ticket.attempt, ticket.free_tries);
+    let rows = runs
+        .iter()
+        .map(|(id, it)| [*id, it.attempt.into(), it.free_tries.into()].map(Value::integer));
+    let (started, _) = table("started", ["event_id", "number", "repeats"], rows);
     format!(
         "INSERT INTO tower_webhook_inbox_attempts (event_id, number, repeats, started_at)
         SELECT started.*, {now} FROM {started} WHERE true
         ON CONFLICT (event_id, number) DO UPDATE SET started_at = excluded.started_at,
             ended_at = NULL, cause = NULL, status = NULL, answer = NULL, duration = NULL;",
         now = dialect.now,
-        started = table(
-            "started",
-            &["event_id", "number", "repeats"],
-            runs.iter().map(row)
-        ),
     )
 }

@@ -77,17 +77,17 @@ impl Repository {
                 .iter()
                 .filter_map(|event| event.after(Trigger::TargetRemoved)),
         );
-        let rows = moved
-            .iter()
-            .map(|(event, next)| format!("({}, {})", event.id, next.progress.attempts));
-        let causes = format!(
-            "INSERT INTO tower_webhook_inbox_attempts (event_id, number, started_at, ended_at, cause)
-            SELECT last.*, {now}, {now}, '{REMOVED}' FROM {last} WHERE true
-            ON CONFLICT (event_id, number) DO UPDATE SET ended_at = excluded.ended_at, cause = excluded.cause;",
-            last = table("last", &["event_id", "number"], rows),
-            now = dialect.now,
-        );
         if !moved.is_empty() {
+            let rows = moved
+                .iter()
+                .map(|(event, next)| [event.id, next.progress.attempts.into()].map(Value::integer));
+            let (last, _) = table("last", ["event_id", "number"], rows);
+            let causes = format!(
+                "INSERT INTO tower_webhook_inbox_attempts (event_id, number, started_at, ended_at, cause)
+                SELECT last.*, {now}, {now}, '{REMOVED}' FROM {last} WHERE true
+                ON CONFLICT (event_id, number) DO UPDATE SET ended_at = excluded.ended_at, cause = excluded.cause;",
+                now = dialect.now,
+            );
             transaction.save(&moved, &causes).await?;
         }
         transaction.commit().await.map(|()| moved.len())

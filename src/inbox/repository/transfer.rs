@@ -320,9 +320,9 @@ impl TableWriter {
 impl Cell {
     fn value(&self) -> Value<'_> {
         match self {
-            Self::Number(number) => Value::Integer(*number),
+            Self::Number(number) => Value::integer(*number),
             Self::Words(text) => Value::text(text),
-            Self::Binary(bytes) => Value::Bytes(bytes),
+            Self::Binary(bytes) => Value::bytes(bytes),
         }
     }
 

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::backlog::ReadyBacklog;
 use super::call::ErasedHandler;
+use super::expiring::ExpiringCount;
 use super::slots::Slots;
 use super::worker::WorkerOptions;
 use crate::backend::StoreError;
@@ -68,8 +69,8 @@ pub(super) struct Flow {
     pub(super) is_paused: bool,
     /// The rate, or an error of the database, keeps the worker from taking events until then.
     pub(super) not_before: Option<Instant>,
-    /// How many events the next transaction may take, unless the worker is idle until that time.
-    batch: Option<(usize, Instant)>,
+    /// How many events the next transaction may take.
+    batch: ExpiringCount,
     pub(super) backlog: ReadyBacklog,
     pub(super) is_taking: bool,
     /// The tenant that has had the last turn.
@@ -83,17 +84,16 @@ pub(super) struct Flow {
 impl Flow {
     /// How many events one transaction may give the worker.
     pub(super) fn batch_limit(&self, now: Instant) -> usize {
-        let batch = self.batch.filter(|(_, until)| now < *until);
-        batch.map_or(FIRST_BATCH, |(events, _)| events)
+        self.batch.at(now).max(FIRST_BATCH)
     }
 
     pub(super) fn note_batch(&mut self, events: usize, now: Instant) {
         let next = (events * 2).clamp(self.batch_limit(now), LARGEST_BATCH);
-        self.batch = Some((next, now + IDLE_AFTER));
+        self.batch = ExpiringCount::new(next, now + IDLE_AFTER);
     }
 
     pub(super) fn start_slowly(&mut self) {
-        self.batch = None;
+        self.batch = ExpiringCount::default();
         self.backlog = ReadyBacklog::Unknown;
     }
 }

@@ -34,8 +34,6 @@ pub(in crate::inbox) struct Handover {
 struct KeptSlot {
     context: Arc<WorkerContext>,
     slot: AttemptSlot,
-    /// How many events of this transaction the worker has accepted before.
-    earlier: usize,
 }
 
 impl LocalWorker {
@@ -47,25 +45,19 @@ impl LocalWorker {
 }
 
 impl Handover {
-    pub(in crate::inbox) fn new(offers: &[Offer<'_>]) -> Self {
+    /// The transaction has to write `bytes`.
+    pub(in crate::inbox) fn new(offers: &[Offer<'_>], bytes: usize) -> Self {
         // Once a worker has passed over an event, no later one may overtake that. Each worker is
         // here with the number of events that it has accepted, or `None` after it has refused one.
         let mut counts = HashMap::default();
-        let bytes: usize = offers.iter().map(|(event, _)| event.content.size()).sum();
         let slot = |(event, worker): &Offer<'_>| {
-            let worker = worker
-                .as_ref()
-                .filter(|_| bytes <= MOST_BYTES && event.ignored_for.is_none());
-            let context = worker?.0.upgrade()?;
+            let worker = worker.as_ref().filter(|_| bytes <= MOST_BYTES)?;
+            let context = worker.0.upgrade()?;
             let count = counts.entry(context.scope.clone()).or_insert(Some(0));
             let earlier = count.take()?;
             let slot = reserve(&context, event, earlier)?;
             *count = Some(earlier + 1);
-            Some(KeptSlot {
-                context,
-                slot,
-                earlier,
-            })
+            Some(KeptSlot { context, slot })
         };
         Self {
             slots: offers.iter().map(slot).collect(),
@@ -84,29 +76,30 @@ impl Handover {
         offers: &[Offer<'_>],
         placements: impl Iterator<Item = &'a Placement>,
     ) {
-        for ((slot, (event, worker)), placement) in
+        let mut started = HashMap::default();
+        for ((kept, (event, worker)), placement) in
             self.slots.into_iter().zip(offers).zip(placements)
         {
-            let Some(id) = placement.id else {
+            let (Some(id), Some(worker)) = (placement.id, worker) else {
                 continue;
             };
-            if let Some((
-                KeptSlot {
-                    context,
-                    slot,
-                    earlier,
-                },
-                time,
-            )) = slot.zip(placement.started_at)
-            {
-                context
-                    .flow
-                    .lock()
-                    .note_batch(earlier + 1, context.alarm.clock.now());
-                AttemptTask::spawn(context, slot, event.to_taken(id, time), self.since);
-            } else if let Some(worker) = worker.as_ref().filter(|_| event.ignored_for.is_none()) {
+            let Some((KeptSlot { context, slot }, time)) = kept.zip(placement.started_at) else {
                 worker.wake();
-            }
+                continue;
+            };
+            let (_, events) = started.entry(&event.scope).or_insert((context, Vec::new()));
+            events.push((slot, event.content.clone(), id, event.key, time));
+        }
+        for (context, events) in started.into_values() {
+            let now = context.alarm.clock.now();
+            context.flow.lock().note_batch(events.len(), now);
+            // The senders' answers and the next batch do not wait for the copies.
+            context.runtime.clone().spawn(async move {
+                for (slot, content, id, key, time) in events {
+                    let event = content.to_taken(id, key, time);
+                    AttemptTask::spawn(context.clone(), slot, event, self.since);
+                }
+            });
         }
     }
 }

@@ -11,6 +11,8 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::expiring::ExpiringCount;
+
 /// Each handler that ends within this time makes room for one more event. Any other halves what
 /// they have earned.
 const QUICK: Duration = Duration::from_millis(50);
@@ -27,8 +29,8 @@ pub(super) type TurnCall = oneshot::Receiver<Infallible>;
 
 #[derive(Default)]
 pub(super) struct WaitingLine {
-    /// What the quick handlers have earned. It is lost if no handler ends until that time.
-    credit: Option<(usize, Instant)>,
+    /// What the quick handlers have earned.
+    credit: ExpiringCount,
     /// Those that wait, or will when their transaction has committed.
     pub(super) events: usize,
     calls: VecDeque<oneshot::Sender<Infallible>>,
@@ -37,12 +39,7 @@ pub(super) struct WaitingLine {
 impl WaitingLine {
     /// How many events may wait.
     pub(super) fn room(&self, now: Instant) -> usize {
-        self.credit(now).saturating_sub(FIRST_QUICK)
-    }
-
-    fn credit(&self, now: Instant) -> usize {
-        let credit = self.credit.filter(|(_, until)| now < *until);
-        credit.map_or(0, |(credit, _)| credit)
+        self.credit.at(now).saturating_sub(FIRST_QUICK)
     }
 
     /// Notes that a handler has ended after `time`.
@@ -50,16 +47,16 @@ impl WaitingLine {
         let most = concurrency
             .saturating_mul(MOST_FOR_EACH_HANDLER)
             .min(MOST_EVENTS);
-        let credit = match self.credit(now) {
+        let credit = match self.credit.at(now) {
             credit if time < QUICK => credit + 1,
             credit => credit / 2,
         };
-        self.credit = Some((credit.min(FIRST_QUICK + most), now + LONGEST_WAIT));
+        self.credit = ExpiringCount::new(credit.min(FIRST_QUICK + most), now + LONGEST_WAIT);
     }
 
     /// Lets no more events join until handlers have been quick again.
     pub(super) fn close(&mut self) {
-        self.credit = None;
+        self.credit = ExpiringCount::default();
     }
 
     pub(super) fn join(&mut self) -> TurnCall {

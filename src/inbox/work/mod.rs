@@ -6,6 +6,7 @@ mod backlog;
 mod call;
 mod check;
 mod context;
+mod expiring;
 mod gate;
 mod handover;
 mod leases;

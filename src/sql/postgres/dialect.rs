@@ -16,7 +16,6 @@ pub(super) const DIALECT: Dialect = Dialect {
     lock_or_skip: "FOR UPDATE SKIP LOCKED",
     lock_numbers,
     lock_rejected: || format!("SELECT pg_advisory_xact_lock({NUMBER_LOCKS}, {LOCK_COUNT})"),
-    no_bytes: "NULL::bytea",
     bytewise: r#"COLLATE "C""#,
     // The escapes have only digits, so they survive `lower`.
     lowercase_body: r#"decode(lower(encode(body, 'escape') COLLATE "C"), 'escape')"#,

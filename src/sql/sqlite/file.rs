@@ -37,7 +37,6 @@ pub(super) const DIALECT: Dialect = Dialect {
     lock_or_skip: "",
     lock_numbers: |_, _| String::new(),
     lock_rejected: String::new,
-    no_bytes: "NULL",
     bytewise: "",
     lowercase_body: "CAST(lower(body) AS BLOB)",
     bytes_contain: "instr(bytes, CAST(? AS BLOB)) > 0",
@@ -62,7 +61,7 @@ pub(super) const DIALECT: Dialect = Dialect {
 /// - We wait for the lock ourselves: see [`when_unlocked`].
 const WRITER_SETTINGS: &str = "
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864;
-    PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 10000; PRAGMA temp_store = MEMORY;
+    PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 10000; PRAGMA temp_store = MEMORY;
     PRAGMA busy_timeout = 0";
 
 /// A deleted event may hold personal data, which must not stay in the free pages.

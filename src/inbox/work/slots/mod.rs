@@ -89,6 +89,14 @@ impl InFlight {
         !self.gate.is_outage() && self.gate.limit() >= concurrency
     }
 
+    /// How many events may wait in the line.
+    fn line_room(&self, concurrency: usize, now: Instant) -> usize {
+        match self.is_gate_open(concurrency) {
+            true => self.line.room(now),
+            false => 0,
+        }
+    }
+
     /// Gives the free handlers to the events in the line.
     fn call_waiting(&mut self, concurrency: usize) {
         let limit = self.gate.limit().min(concurrency);
@@ -165,17 +173,15 @@ impl Slots {
             .body_budget
             .unwrap_or_else(|| self.resources.share(DEFAULT_BODY_BUDGET));
         let concurrency = self.concurrency();
-        let is_open = taken.is_gate_open(concurrency);
-        let room = concurrency.saturating_add(if is_open && may_wait {
-            taken.line.room(time)
-        } else {
-            0
-        });
+        let room = match may_wait {
+            true => concurrency.saturating_add(taken.line_room(concurrency, time)),
+            false => concurrency,
+        };
         let unended = taken.handlers + taken.line.events;
         let unrecorded = taken.slots.saturating_sub(room);
         let through_gate = match taken.gate.next_probe() {
             _ if taken.bytes >= body_budget => 0,
-            _ if is_open => room,
+            _ if taken.is_gate_open(concurrency) => room,
             Some(next_probe) => usize::from(next_probe <= time),
             None => taken.gate.limit().saturating_sub(unended),
         };
@@ -232,8 +238,7 @@ impl Slots {
             .is_suspect
             .then(|| self.resources.suspects.clone().try_acquire_owned());
         let suspect = suspect.transpose().ok()?;
-        let waits =
-            event.may_wait && taken.line.room(now) > 0 && taken.is_gate_open(self.concurrency());
+        let waits = event.may_wait && taken.line_room(self.concurrency(), now) > 0;
         let (count, stage) = match waits {
             true => (&mut taken.line.events, SlotStage::BeforeLine),
             false => (&mut taken.handlers, SlotStage::HasHandler),
