@@ -75,10 +75,11 @@ def collect_notices() -> str:
         name = f"{crate['name']} v{crate['version']}"
         if name not in linked:
             continue
-        crates.append(f"{name}: {crate['license']}\n")
+        # A few crates have no licence file, so this line is all that credits their authors.
+        crates.append("; ".join([f"{name}: {crate['license']}", *crate["authors"]]) + "\n")
         folder = Path(crate["manifest_path"]).parent
         for file in sorted(folder.rglob("*")):
-            if NOTICE_FILE.match(file.name) and file.is_file():
+            if (NOTICE_FILE.match(file.name) or file.parent.name == "LICENSES") and file.is_file():
                 text = file.read_text(encoding="utf-8", errors="replace").strip()
                 users[text].append(f"== {name}, {file.relative_to(folder).as_posix()}\n")
     texts = (f"\n{''.join(names)}\n{text}\n" for text, names in users.items())

@@ -60,7 +60,7 @@ fn rates(backends: impl Iterator<Item = Backend>) {
     }
 }
 
-/// Milliseconds from the answer to the handler's start, for events that come one at a time.
+/// Milliseconds from the request to the handler's start, for events that come one at a time.
 async fn delay(backend: Backend) {
     let (url, _servers) = database(backend);
     let (handler, mut starts) = handler();
@@ -69,18 +69,20 @@ async fn delay(backend: Backend) {
     let mut delays = Vec::new();
     for request in Workload::USUAL.requests(500) {
         tokio::time::sleep(Duration::from_millis(20)).await;
+        let sent = Instant::now();
         endpoint
             .clone()
             .oneshot(request.map(Body::from))
             .await
             .unwrap();
-        let answered = Instant::now();
-        delays.push((starts.recv().await.unwrap() - answered).as_secs_f64() * 1e3);
+        delays.push((starts.recv().await.unwrap() - sent).as_secs_f64() * 1e3);
     }
     inbox.shutdown(Duration::from_secs(5)).await;
     delays.sort_by(f64::total_cmp);
     let [median, p99] = [50, 99].map(|percent| delays[delays.len() * percent / 100]);
-    println!("{backend:?}, from the answer to the handler: median {median:.2} ms, p99 {p99:.2} ms");
+    println!(
+        "{backend:?}, from the request to the handler: median {median:.2} ms, p99 {p99:.2} ms"
+    );
 }
 
 async fn backlog(backend: Backend) {

@@ -6,7 +6,7 @@ use sqlx::{Encode, Type, query::Query};
 
 use crate::backend::Key;
 
-/// Postgres takes a plain `NULL` for a text.
+/// Postgres gives a bare `NULL` the type `text`.
 pub(crate) const NO_NUMBER: &str = "CAST(NULL AS bigint)";
 pub(crate) const NO_BYTES: &str = "CAST(NULL AS bytea)";
 
@@ -81,18 +81,21 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 /// A table of at least one row, for `FROM`, and the values of its placeholders.
 ///
 /// Compiling a statement takes time for each value, so a column in which all rows agree is written
-/// once. SQLite compiles many rows much faster here than in a `WITH` clause.
+/// once. The first `keys` columns, at least one, are listed even then. With a constant in a join,
+/// Postgres may compare every row with a whole table.
+///
+/// SQLite compiles many rows much faster here than in a `WITH` clause.
 pub(crate) fn table<'a, const N: usize>(
     name: &str,
     columns: [&str; N],
+    keys: usize,
     rows: impl IntoIterator<Item = [Value<'a>; N]>,
 ) -> (String, Vec<Value<'a>>) {
     let rows = Vec::from_iter(rows);
     let (mut sql, mut bound, mut listed) = ("(SELECT ".to_owned(), Vec::new(), Vec::new());
     for (index, column) in columns.into_iter().enumerate() {
         sql += if index > 0 { ", " } else { "" };
-        // The first column is always listed, and so gives the table its rows.
-        let first = rows.first().filter(|_| index > 0).map(|row| row[index]);
+        let first = rows.first().filter(|_| index >= keys).map(|row| row[index]);
         if let Some(value) = first.filter(|it| rows.iter().all(|row| row[index] == *it)) {
             value.write(&mut sql, &mut bound);
         } else {
@@ -120,18 +123,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_table_lists_only_the_columns_that_differ_and_binds_every_text() {
+    fn a_table_lists_only_its_keys_and_the_columns_that_differ_and_binds_every_text() {
         let [one, two] = [1, 2].map(Value::integer);
         let [same, other] = ["'; --", "?"].map(Value::text);
         let rows = [
-            [one, other, same, two, Value::Bytes(None)],
-            [one, Value::Text(None), same, two, Value::Bytes(None)],
+            [one, two, other, same, two, Value::Bytes(None)],
+            [one, two, Value::Text(None), same, two, Value::Bytes(None)],
         ];
-        let (sql, values) = table("t", ["a", "b", "c", "d", "e"], rows);
+        let (sql, values) = table("t", ["a", "b", "c", "d", "e", "f"], 2, rows);
         assert_eq!(
             sql,
-            "(SELECT column1 AS a, column2 AS b, ? AS c, 2 AS d, CAST(NULL AS bytea) AS e \
-             FROM (VALUES (1,?),(1,NULL)) AS given) AS t"
+            "(SELECT column1 AS a, column2 AS b, column3 AS c, ? AS d, 2 AS e, CAST(NULL AS bytea) AS f \
+             FROM (VALUES (1,2,?),(1,2,NULL)) AS given) AS t"
         );
         assert!(values == [same, other]);
     }

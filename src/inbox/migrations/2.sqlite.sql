@@ -101,6 +101,7 @@ CREATE TRIGGER IF NOT EXISTS tower_webhook_inbox_inserted AFTER INSERT ON tower_
     ON CONFLICT (scope, endpoint, hour) DO UPDATE SET unfinished = unfinished + excluded.unfinished, done = done + excluded.done,
         dead = dead + excluded.dead;
 END;
+-- Most changes stay in their row of the counts, which exists because it counts the event. They need only one write.
 CREATE TRIGGER IF NOT EXISTS tower_webhook_inbox_updated AFTER UPDATE OF state ON tower_webhook_inbox
 WHEN (old.state IN ('done', 'dead') OR new.state IN ('done', 'dead'))
     AND (old.scope, old.endpoint, old.received_at) IS (new.scope, new.endpoint, new.received_at) BEGIN

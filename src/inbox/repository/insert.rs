@@ -124,7 +124,7 @@ impl InboxTransaction {
             "order_key",
             "lease",
         ];
-        let (events, values) = table("event", columns, rows);
+        let (events, values) = table("event", columns, 1, rows);
         let dialect = self.0.dialect();
         let starts = "lease > 0 AND scope NOT IN (SELECT scope FROM tower_webhook_inbox_queues WHERE paused_at IS NOT NULL)";
         let statement = format!(
@@ -182,7 +182,7 @@ impl InboxTransaction {
         }
         let dialect = self.0.dialect();
         let columns = ["id", "endpoint", "request_id", "received_at", "keep"];
-        let (more, values) = table("more", columns, rows);
+        let (more, values) = table("more", columns, 1, rows);
         let statement = format!(
             "UPDATE tower_webhook_inbox AS event SET endpoint = more.endpoint, request_id = more.request_id,
                 received_at = coalesce(more.received_at, event.received_at), due_at = coalesce({now} + keep, due_at),

@@ -91,7 +91,7 @@ impl Repository {
             ]
         });
         let columns = ["code", "scope", "head", "body", "size", "age"];
-        let (kept, values) = table("kept", columns, rows);
+        let (kept, values) = table("kept", columns, 1, rows);
         let statement = format!(
             "INSERT INTO tower_webhook_inbox_rejected (scope, code, head, body, size, received_at)
             SELECT scope, code, head, body, size, {now} - age FROM {kept}",

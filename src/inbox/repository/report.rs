@@ -190,7 +190,7 @@ fn end_attempts<'a>(dialect: &Dialect, ended: &'a EndedAttempts) -> (String, Vec
     let columns = [
         "event_id", "number", "cause", "answer", "status", "duration", "repeats",
     ];
-    let (ended, values) = table("ended", columns, rows);
+    let (ended, values) = table("ended", columns, 2, rows);
     let statement = format!(
         "UPDATE tower_webhook_inbox_attempts AS attempt SET ended_at = {now}, cause = ended.cause, answer = ended.answer,
             status = ended.status, duration = ended.duration, repeats = ended.repeats

@@ -14,7 +14,8 @@ use crate::sql::{Dialect, Value, list};
 /// An index has only so many characters of a type, a tenant or a key.
 pub(super) const INDEXED_CHARS: usize = 200;
 
-/// The index of keys has a section for each of these many ids.
+/// The size of a section in the index of keys. With another number than the migration has, a
+/// search could not use that index.
 const IDS_IN_SECTION: i64 = 4096;
 
 /// The cause of an event's latest attempt.

@@ -247,7 +247,7 @@ pub(super) fn start_attempts(dialect: &Dialect, runs: &[(i64, Ticket)]) -> Strin
     let rows = runs
         .iter()
         .map(|(id, it)| [*id, it.attempt.into(), it.free_tries.into()].map(Value::integer));
-    let (started, _) = table("started", ["event_id", "number", "repeats"], rows);
+    let (started, _) = table("started", ["event_id", "number", "repeats"], 1, rows);
     format!(
         "INSERT INTO tower_webhook_inbox_attempts (event_id, number, repeats, started_at)
         SELECT started.*, {now} FROM {started} WHERE true

@@ -81,7 +81,7 @@ impl Repository {
             let rows = moved
                 .iter()
                 .map(|(event, next)| [event.id, next.progress.attempts.into()].map(Value::integer));
-            let (last, _) = table("last", ["event_id", "number"], rows);
+            let (last, _) = table("last", ["event_id", "number"], 1, rows);
             let causes = format!(
                 "INSERT INTO tower_webhook_inbox_attempts (event_id, number, started_at, ended_at, cause)
                 SELECT last.*, {now}, {now}, '{REMOVED}' FROM {last} WHERE true

@@ -45,7 +45,7 @@ impl LocalWorker {
 }
 
 impl Handover {
-    /// The transaction has to write `bytes`.
+    /// `bytes` is the size of the batch.
     pub(in crate::inbox) fn new(offers: &[Offer<'_>], bytes: usize) -> Self {
         // Once a worker has passed over an event, no later one may overtake that. Each worker is
         // here with the number of events that it has accepted, or `None` after it has refused one.
@@ -93,7 +93,7 @@ impl Handover {
         for (context, events) in started.into_values() {
             let now = context.alarm.clock.now();
             context.flow.lock().note_batch(events.len(), now);
-            // The senders' answers and the next batch do not wait for the copies.
+            // The senders' answers and the next batch do not wait while the bodies are copied.
             context.runtime.clone().spawn(async move {
                 for (slot, content, id, key, time) in events {
                     let event = content.to_taken(id, key, time);

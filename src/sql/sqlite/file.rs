@@ -57,7 +57,8 @@ pub(super) const DIALECT: Dialect = Dialect {
 /// - A commit must survive a loss of power. On macOS that takes `fullfsync`.
 /// - After a burst the log shrinks back to 64 MiB.
 /// - Keys are random, so each batch touches pages all over their indexes. A larger cache saves
-///   reading those again, and fewer checkpoints save writing them again.
+///   reading those again, and fewer checkpoints save writing them again. A commit may walk through
+///   the whole cache, so more than 8 MiB gains nothing.
 /// - We wait for the lock ourselves: see [`when_unlocked`].
 const WRITER_SETTINGS: &str = "
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864;
